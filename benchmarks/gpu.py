@@ -8,14 +8,14 @@ from common import WORK, print_header, print_row
 
 import mbrl
 from mbrl.config.algorithms import TRAIN_OFFLINE
+from mbrl.offline.trainee import build_trainee
 from mbrl.optim.accelerate import accelerate
-from mbrl.training.entrants import build_entrant
 
 
 def rate(data, seeds, accelerated, calls):
     config = TRAIN_OFFLINE.resolve(preset="paper", seeds=seeds)
-    entrant = build_entrant(config, data, None, torch.device("cuda"))
-    update = accelerate(entrant, entrant.update, entrant.calls, "auto") if accelerated else entrant.update
+    trainee = build_trainee(config, data, None, torch.device("cuda"))
+    update = accelerate(trainee, trainee.update, trainee.calls, "auto") if accelerated else trainee.update
     for count in (20, calls):
         torch.cuda.synchronize()
         started = time.perf_counter()

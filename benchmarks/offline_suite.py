@@ -19,8 +19,8 @@ from suite_data import FRESH, LOCOMOTION, SEEN, locomotion_file
 
 import mbrl
 from mbrl.config.algorithms import TRAIN_OFFLINE
-from mbrl.evaluation.scores import d4rl_score
-from mbrl.training import contest
+from mbrl.offline import training as contest
+from mbrl.selection.scores import d4rl_score
 
 # Training defaults were fixed on the first six, and the ranking on all nine. The fresh sets were first run afterwards.
 TUNED_ON = [*PENDULUM, "hopper-noisy", "halfcheetah-mixed", "walker2d-mixed"]
@@ -72,14 +72,14 @@ def train(name, seed):
     """The wall time of the Python call with its imports, the result, and every candidate as a policy."""
     results, run = [], contest.Contest.run
     contest.Contest.run = lambda self: results.append(run(self)) or results[-1]
-    file, imports = dataset_file(name), timed(sys.executable, "-c", "import mbrl.training.offline").seconds
+    file, imports = dataset_file(name), timed(sys.executable, "-c", "import mbrl.api.train_offline").seconds
     started = time.perf_counter()
     try:
         policy = mbrl.train_offline(file, seed=seed)
     finally:
         contest.Contest.run = run
     seconds, config = imports + time.perf_counter() - started, TRAIN_OFFLINE.resolve()
-    return seconds, policy, [each.entrant.policy(each.member, each.early, config, "") for each in results[0].candidates]
+    return seconds, policy, [each.trainee.policy(each.member, each.early, config, "") for each in results[0].candidates]
 
 
 def measure(name):

@@ -14,8 +14,8 @@ from common import WORK, print_header, print_row
 from suite_data import public_policy
 
 import mbrl
+from mbrl.collection.episodes import EpisodeSpec, run_task
 from mbrl.envs.source import EnvSource
-from mbrl.evaluation.episodes import Rollout, run_task
 from mbrl.runs.executor import open_executor
 
 os.environ["MBRL_TRACKING"] = "off"
@@ -70,7 +70,7 @@ def scaling(policy, steps):
 
 
 def overheads(policy):
-    rollout = Rollout(source=EnvSource.of("Hopper-v5", {}), policy=policy, seed=0, envs=1, step_timeout=60)
+    rollout = EpisodeSpec(source=EnvSource.of("Hopper-v5", {}), policy=policy, seed=0, envs=1, step_timeout=60)
     [episode], task = run_task(rollout, [0]), cloudpickle.dumps(rollout)
     print_header("Overhead", "Cost")
     print_row("Task with a 2×256 actor", f"{len(task) / 1e3:.0f} kB")

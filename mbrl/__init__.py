@@ -17,15 +17,15 @@ if "mbrl_cli" not in sys.modules:
 
 _EXPORTS = {
     "Dataset": "mbrl_datasets.dataset",
-    "Evaluation": "mbrl.evaluation.evaluate",
+    "Evaluation": "mbrl.api.evaluate",
     "MbrlError": "mbrl_datasets.errors",
     "Model": "mbrl.dynamics.model",
     "ModelEnv": "mbrl.dynamics.env",
     "Policy": "mbrl.policies.policy",
-    "collect": "mbrl.evaluation.collect",
-    "compare": "mbrl.training.compare.comparison",
-    "evaluate": "mbrl.evaluation.evaluate",
-    "export": "mbrl.policies.export",
+    "collect": "mbrl.api.collect",
+    "compare": "mbrl.api.compare",
+    "evaluate": "mbrl.api.evaluate",
+    "export": "mbrl.api.export",
     "export_dataset": "mbrl.data.editing",
     "filter_dataset": "mbrl.data.editing",
     "fit_dynamics": "mbrl.dynamics.fit",
@@ -36,13 +36,13 @@ _EXPORTS = {
     "load_model": "mbrl.dynamics.loading",
     "load_policy": "mbrl.policies.loading",
     "merge_datasets": "mbrl.data.editing",
-    "plan": "mbrl.training.plan",
-    "play": "mbrl.evaluation.play",
+    "plan": "mbrl.api.plan",
+    "play": "mbrl.api.play",
     "relabel_dataset": "mbrl.data.editing",
     "split_dataset": "mbrl.data.editing",
     "sweep": "mbrl.sweeps.sweep",
-    "train_offline": "mbrl.training.offline",
-    "train_online": "mbrl.training.online.train",
+    "train_offline": "mbrl.api.train_offline",
+    "train_online": "mbrl.api.train_online",
 }
 __all__ = list(_EXPORTS)
 

@@ -25,7 +25,7 @@ def command(out: Path, as_json: bool, **arguments: Any) -> None:
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.evaluation.collect import collect
+    from mbrl.api.collect import collect
 
     dataset = collect(out=out, **arguments)
     show(dataset.metrics, dataset.summary(), next_command(out, dataset), as_json)

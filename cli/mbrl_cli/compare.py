@@ -27,7 +27,7 @@ def command(policies: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.training.compare.comparison import compare
+    from mbrl.api.compare import compare
 
     result = compare(policies, **arguments)
     if Path(result.chosen).is_dir():

@@ -26,7 +26,7 @@ def command(policy: str, as_json: bool, **arguments: Any) -> None:
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.evaluation.evaluate import evaluate
+    from mbrl.api.evaluate import evaluate
 
     evaluation = evaluate(policy, **arguments)
     if Path(policy).is_dir():

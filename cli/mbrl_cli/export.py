@@ -25,7 +25,7 @@ def command(policy: str, out: Path | None, as_json: bool, **arguments: Any) -> N
       mbrl export policy --format mlflow --out served
       mbrl export team --agent agent_0 --out agent_0.onnx
     """
-    from mbrl.policies.export import export
+    from mbrl.api.export import export
 
     result = export(policy, out, **arguments)
     if result.metrics["format"] == "onnx":

@@ -24,7 +24,7 @@ def command(model: Path, out: Path, as_json: bool, **arguments: Any) -> None:
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.training.plan import plan
+    from mbrl.api.plan import plan
 
     policy = plan(model, out, **arguments)
     where = ["--env", policy.info.env_id] if policy.info.env_id else ["--dynamics", model]

@@ -28,7 +28,7 @@ def command(policy: str, out: Path | None, as_json: bool, **arguments: Any) -> N
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.evaluation.play import play
+    from mbrl.api.play import play
 
     playback = play(policy, out=out, **arguments)
     show(playback.metrics, playback.summary(), ["mbrl", "evaluate", policy, "--env", playback.metrics["env"]], as_json)

@@ -25,7 +25,7 @@ def command(dataset: Path, out: Path, as_json: bool, **options: Any) -> None:
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.training.offline import train_offline
+    from mbrl.api.train_offline import train_offline
 
     policy = train_offline(dataset, out, **options)
     evaluate = ["evaluate", out, "--env", policy.info.env_id]

@@ -36,7 +36,7 @@ def command(out: Path, as_json: bool, **arguments: Any) -> None:
     from mbrl.runs.recorder import prestart
 
     prestart()
-    from mbrl.training.online.train import train_online
+    from mbrl.api.train_online import train_online
 
     policy = train_online(out=out, **arguments)
     show(policy.metrics, policy.summary(), ["mbrl", "evaluate", out, "--env", policy.info.env_id], as_json)

@@ -21,12 +21,12 @@ def bellman_inconsistency(q: Tensor) -> Tensor:
 
 class MOBILE(RolloutLearner):
     def update(self, sample: Sampler) -> dict[str, Tensor]:
-        batch, doubt = self.replay.sample(sample)
-        size, ensemble = self.sizes.batch_size, doubt.next_features.shape[1:3]
+        batch, stats = self.replay.sample(sample)
+        size, ensemble = self.sizes.batch_size, stats.next_features.shape[1:3]
         with torch.no_grad():
             # One pass values the sampled successors and every ensemble member's. The members of a row share its
             # action noise, so that only their predictions differ.
-            successors = torch.cat([batch.next_features, doubt.next_features.flatten(1, 2)], 1)
+            successors = torch.cat([batch.next_features, stats.next_features.flatten(1, 2)], 1)
             noise = shared_noise(batch.action)
             noise = torch.cat([noise, noise[self.replay.real_rows :].repeat_interleave(ensemble[1], 0)])
             next_q = self.target_critic(successors, squashed_sample(*self.actor.gaussian(successors), noise)[0])

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from mbrl.algorithms.actuators import Actuators, pushed
-from mbrl.algorithms.held_model import HeldModel
 from mbrl.algorithms.learner import Learner
 from mbrl.algorithms.task import Task
+from mbrl.dynamics.actuators import Actuators, pushed
+from mbrl.dynamics.downsampled import DownsampledModel
 from mbrl.nets.actor_critic import Actor
 from mbrl.replay.transitions import Sampler
 
@@ -18,7 +18,7 @@ _SATURATION = 3.0  # outputs beyond this leave tanh without a gradient
 _MAX_NORM = 0.1
 
 
-class Practice(NamedTuple):
+class TrainingRuns(NamedTuple):
     """Runs to practise on, and the price of what the reward does not see."""
 
     points: Tensor  # [runs, size], where each starts
@@ -60,7 +60,7 @@ class ModelGradient(Learner):
     memory: Tensor
     queue: Tensor  # the latest actions, along the last axis
 
-    def __init__(self, task: Task, held: HeldModel, practice: Practice) -> None:
+    def __init__(self, task: Task, held: DownsampledModel, practice: TrainingRuns) -> None:
         super().__init__()
         sizes = task.sizes
         # Outside the module tree, since they never change and so need no checkpoint.

@@ -20,7 +20,7 @@ _FIRST_LOG_STD = -0.5
 _LARGEST_LOG_RATIO = 20.0  # exp would overflow
 
 
-class Lesson(NamedTuple):
+class RolloutBatch(NamedTuple):
     """A rollout, with what the policy and critic made of it before learning from it."""
 
     features: Tensor
@@ -29,11 +29,11 @@ class Lesson(NamedTuple):
     advantage: Tensor
     value_target: Tensor
 
-    def minibatches(self, size: int) -> Iterator["Lesson"]:
+    def minibatches(self, size: int) -> Iterator["RolloutBatch"]:
         """Every row once, in a random order, in parts that are as equal as can be."""
         order = torch.randperm(len(self.action), device=self.action.device)
         parts = (part[order].tensor_split(-(-len(order) // size)) for part in self)
-        return map(Lesson._make, zip(*parts, strict=True))
+        return map(RolloutBatch._make, zip(*parts, strict=True))
 
 
 def advantages(batch: Batch, value: Tensor, next_value: Tensor, continues: Tensor, gae_lambda: float) -> Tensor:
@@ -80,13 +80,13 @@ class PPO(Learner):
         return every.gather(-1, action.long())[:, 0], -(every.exp() * every).sum(-1).mean()
 
     @torch.no_grad()
-    def lesson(self, batch: Batch, continues: Tensor) -> Lesson:
+    def rollout_batch(self, batch: Batch, continues: Tensor) -> RolloutBatch:
         value, (log_probability, _) = self.value(batch.features), self.log_probability(batch.features, batch.action)
         advantage = advantages(batch, value, self.value(batch.next_features), continues, self.config.gae_lambda)
         standardised = (advantage - advantage.mean()) / (advantage.std(correction=0) + 1e-8)
-        return Lesson(batch.features, batch.action, log_probability, standardised, advantage + value)
+        return RolloutBatch(batch.features, batch.action, log_probability, standardised, advantage + value)
 
-    def learn(self, rows: Lesson) -> dict[str, Tensor]:
+    def learn(self, rows: RolloutBatch) -> dict[str, Tensor]:
         config = self.config
         log_probability, entropy = self.log_probability(rows.features, rows.action)
         log_ratio = log_probability - rows.log_probability

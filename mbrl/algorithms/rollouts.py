@@ -19,7 +19,7 @@ from mbrl_datasets.errors import MbrlError
 _MOST_VALUES = 1 << 31
 
 
-class Doubt(NamedTuple):
+class EnsembleStats(NamedTuple):
     """What the ensemble made of the simulated rows of a batch."""
 
     disagreement: Tensor  # [candidates, rows]; 1 is the 99th percentile of held-out logged rows
@@ -43,7 +43,7 @@ class Simulator:
         self.start_rows = np.flatnonzero(task.dataset.usable)
 
     @torch.no_grad()
-    def roll(self, actor: SquashedActor, candidate: int) -> Iterator[tuple[Batch, Doubt]]:
+    def roll(self, actor: SquashedActor, candidate: int) -> Iterator[tuple[Batch, EnsembleStats]]:
         """Each step's rows. A random member moves each row, with its noise, and terminated rows drop out."""
         config, task, model = self.config, self.task, self.model
         rows = self.start_rows[torch.randint(len(self.start_rows), (config.rollout_starts,)).numpy()]
@@ -63,15 +63,15 @@ class Simulator:
             continues = torch.rand_like(reward) >= step.termination.gather(0, member)[0]
             state = step.state.pick(member[0])
             stacked = (part.expand(model.members, -1, -1) for part in (expected.observation, applied, memory))
-            doubt = Doubt(model.spread(expected), self.features(*stacked)[0].transpose(0, 1))
+            stats = EnsembleStats(model.member_std(expected), self.features(*stacked)[0].transpose(0, 1))
             next_features, memory = self.features(state.observation, applied, memory)
-            yield Batch(features, action, reward, next_features, task.sizes.discount * continues), doubt
+            yield Batch(features, action, reward, next_features, task.sizes.discount * continues), stats
             if not continues.any():
                 return
             state, features, memory = state.rows(continues), next_features[continues], memory[continues]
 
 
-class RolloutReplay(nn.Module):
+class ModelBuffer(nn.Module):
     """A ring of recent simulated rows for each candidate."""
 
     table: Tensor
@@ -101,14 +101,14 @@ class RolloutReplay(nn.Module):
         seed = int(torch.randint(2**62, (), device=self.table.device))
         for candidate, (table, written) in enumerate(zip(self.table, self.written, strict=True)):
             with seeded(seed, table.device):
-                for batch, doubt in self.simulator.roll(actor, candidate):
-                    predictions = doubt.next_features[:, : self.kept_members].flatten(1)
-                    rows = torch.column_stack([Transitions.pack(batch), doubt.disagreement, predictions])
+                for batch, stats in self.simulator.roll(actor, candidate):
+                    predictions = stats.next_features[:, : self.kept_members].flatten(1)
+                    rows = torch.column_stack([Transitions.pack(batch), stats.disagreement, predictions])
                     table[(written + torch.arange(len(rows), device=rows.device)) % self.capacity] = rows
                     written += len(rows)
 
-    def sample(self, logged: Sampler) -> tuple[Batch, Doubt]:
-        """[candidates, batch] rows: `real_rows` logged ones, then the simulated ones that the doubt describes."""
+    def sample(self, logged: Sampler) -> tuple[Batch, EnsembleStats]:
+        """[candidates, batch] rows: `real_rows` logged ones, then the simulated ones that the stats describes."""
         count, _, width = self.table.shape
         draws = torch.randint(2**62, (self.simulated_rows,), device=self.table.device)
         rows = draws % self.written.clamp(1, self.capacity)
@@ -119,7 +119,9 @@ class RolloutReplay(nn.Module):
             simulated = torch.cat([real.expand(count, -1, -1), simulated], 1)
         features, action, reward, next_features, discount = simulated.split_with_sizes(self.widths[:5], -1)
         batch = Batch(features, action, reward[..., 0], next_features, discount[..., 0])
-        return batch, Doubt(disagreement[..., 0], predictions.unflatten(-1, (self.kept_members, self.widths[0])))
+        return batch, EnsembleStats(
+            disagreement[..., 0], predictions.unflatten(-1, (self.kept_members, self.widths[0]))
+        )
 
 
 class RolloutLearner(SoftLearner):
@@ -131,7 +133,7 @@ class RolloutLearner(SoftLearner):
     def __init__(self, config: RolloutConfig, task: Task, keep_predictions: bool, penalty_unit: float = 1.0) -> None:
         penalties, algo = candidates(config.penalty, config.penalties), config.__struct_config__.tag
         super().__init__(config, task.sizes, [f"{algo} penalty={penalty:g}" for penalty in penalties])
-        self.replay = RolloutReplay(config, task, len(penalties), keep_predictions)
+        self.replay = ModelBuffer(config, task, len(penalties), keep_predictions)
         self.register_buffer("penalty", penalty_unit * torch.tensor(penalties)[:, None])
 
     def prepare(self, calls_done: int) -> None:

@@ -110,7 +110,7 @@ class OffPolicyConfig(ReplayConfig, frozen=True):
     hindsight: Annotated[bool, about("In a goal environment, also replay steps with goals that were reached.")] = False
     hindsight_goals: Annotated[Positive, about("k: such steps for each one with its own goal.")] = 8.0
 
-    agent: ClassVar[str] = "mbrl.training.online.off_policy:OffPolicyAgent"
+    agent: ClassVar[str] = "mbrl.online.off_policy:OffPolicyAgent"
 
 
 class SimulatorConfig(OffPolicyConfig, frozen=True):
@@ -217,7 +217,7 @@ class PPOConfig(OnlineConfig, tag="ppo", frozen=True):
     value_weight: Annotated[Positive, about("Weight of the squared value error.")] = 0.5
     entropy_weight: Annotated[NonNegative, about("Weight of the entropy bonus.")] = 0.005
 
-    agent: ClassVar[str] = "mbrl.training.online.on_policy:OnPolicyAgent"
+    agent: ClassVar[str] = "mbrl.online.on_policy:OnPolicyAgent"
     presets: ClassVar[Presets] = {
         "paper": {
             "envs": 8,

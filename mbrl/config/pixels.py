@@ -30,7 +30,7 @@ class CURLConfig(PixelConfig, tag="curl", frozen=True):
     initial_temperature: Annotated[Positive, about("The entropy's weight at the start.")] = 0.02
     learn_temperature: Annotated[bool, about("Tune that weight towards an entropy of −1 for each action.")] = True
 
-    agent: ClassVar[str] = "mbrl.training.online.pixel_curl:CURLAgent"
+    agent: ClassVar[str] = "mbrl.online.pixels.curl:CURLAgent"
 
 
 class RIGConfig(PixelConfig, tag="rig", frozen=True):
@@ -46,4 +46,4 @@ class RIGConfig(PixelConfig, tag="rig", frozen=True):
     temperature: Annotated[Positive, about("AWAC's λ, with --demonstrations.")] = 0.5
     cloning_updates: Annotated[Whole | None, about("AWAC's first updates, which only clone.")] = None
 
-    agent: ClassVar[str] = "mbrl.training.online.pixel_rig:RIGAgent"
+    agent: ClassVar[str] = "mbrl.online.pixels.rig:RIGAgent"

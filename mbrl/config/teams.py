@@ -44,7 +44,7 @@ class TeamConfig(ReplayConfig, frozen=True):
     ] = ()
     identify: Annotated[bool, about("Tell the graph which agent each node is. Off suits interchangeable ones.")] = True
 
-    agent: ClassVar[str] = "mbrl.training.online.team:TeamAgent"
+    agent: ClassVar[str] = "mbrl.online.teams.agent:TeamAgent"
 
 
 class MASACConfig(TeamConfig, tag="masac", frozen=True):

@@ -9,7 +9,7 @@ from torch import Tensor
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import Replay, replay
 from mbrl.dynamics.state import State
-from mbrl.dynamics.windows import Mask, action_columns, spread
+from mbrl.dynamics.windows import Mask, action_columns, subsample
 from mbrl_datasets.dataset import Dataset
 
 Z90 = 1.6449  # half the width of a Gaussian's central 90%
@@ -35,7 +35,7 @@ def remember_range(model: Model, dataset: Dataset, explores: bool = False) -> No
 
 def remember_data(model: Model, dataset: Dataset, allowed: Mask) -> None:
     device = model.device
-    rows = spread(np.flatnonzero(allowed), _COVERAGE_ROWS)
+    rows = subsample(np.flatnonzero(allowed), _COVERAGE_ROWS)
     logged = torch.from_numpy(dataset.observations[rows]), action_columns(dataset, rows)
     model.coverage.fit(model.covered_columns(*(part.to(device) for part in logged)).cpu())
     model.windows.fit(dataset, model.history)
@@ -50,13 +50,13 @@ def calibrate(model: Model, dataset: Dataset, held_out: Replay) -> None:
     uncertainty.spread_share.copy_(spread_share)
     uncertainty.process.copy_(noise)
     uncertainty.sensor.zero_()
-    chosen = spread(np.arange(len(rows)), _COVERAGE_ROWS)
+    chosen = subsample(np.arange(len(rows)), _COVERAGE_ROWS)
     observation, action = torch.from_numpy(dataset.observations[rows[chosen]]), action_columns(dataset, rows[chosen])
     following = observation.repeat(model.members, 1, 1)
     following[..., model.network.states.cpu()] = held_out.predicted[0][:, chosen]
     uncertainty.usual_disagreement.fill_(1)
     uncertainty.usual_novelty.fill_(1)
-    uncertainty.usual_disagreement.copy_(_usual(model.spread(State(*[following.to(model.device)] * 3))))
+    uncertainty.usual_disagreement.copy_(_usual(model.member_std(State(*[following.to(model.device)] * 3))))
     uncertainty.usual_novelty.copy_(_usual(model.novelty(observation.to(model.device), action.to(model.device))))
 
 

@@ -13,8 +13,8 @@ from mbrl.dynamics.linear import LinearModel
 from mbrl.dynamics.loading import check_columns
 from mbrl.dynamics.loading import load_model as load_model
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.recipe import family_options, fitting
 from mbrl.dynamics.replaying import one_step_sample, replay, segments
+from mbrl.dynamics.schedule import family_options, fitting
 from mbrl.dynamics.search import Search
 from mbrl.runs.job import Destination, Input, Job, silent_job, start_job
 from mbrl_datasets.dataset import Dataset
@@ -69,7 +69,7 @@ def fit_dynamics(
 def fit_model(dataset: Dataset, settings: DynamicsConfig | None = None, job: Job | None = None) -> Model:
     """The same model without the costly report, for use inside another job. It is left on the settings' device."""
     search = Search(dataset, settings or EnsembleConfig(), job or silent_job())
-    with fitting(search.recipes[0].spec, search.settings.seed, search.trainer.device):
+    with fitting(search.schedules[0].spec, search.settings.seed, search.trainer.device):
         model, _ = search.checked_model()
         search.complete(model)
     model.metrics = _basic_metrics(search, model)
@@ -79,12 +79,12 @@ def fit_model(dataset: Dataset, settings: DynamicsConfig | None = None, job: Job
 def unfitted_model(dataset: Dataset, settings: DynamicsConfig) -> Model:
     """A stand-in with random weights, for counting work before the fit."""
     search = Search(dataset, settings, silent_job())
-    return search.trainer.new_model(search.recipes[0])
+    return search.trainer.new_model(search.schedules[0])
 
 
 def _fit_and_report(search: Search, validation: Dataset | None, job: Job) -> Model:
     dataset, held = search.dataset, search.held
-    with fitting(search.recipes[0].spec, search.settings.seed, search.trainer.device):
+    with fitting(search.schedules[0].spec, search.settings.seed, search.trainer.device):
         model, evidence = search.checked_model()
         bands = report.noisy_bands(model, dataset, held)
         scale = report.band_scale(bands)
@@ -114,7 +114,7 @@ def _basic_metrics(search: Search, model: Model) -> dict[str, Any]:
         "verdict": model.trust.verdict,
         "one_step_nmse": model.trust.one_step_nmse,
         "history": model.history,
-        "rollout": sum(search.recipes[-1].strides),
+        "rollout": sum(search.schedules[-1].strides),
         "candidates": search.candidates,
         "held_out": "episodes" if search.by_episode else "time blocks",
         "held_out_rows": int(search.held.sum()),

@@ -5,10 +5,10 @@ import torch
 from torch import Tensor
 
 from mbrl.config.dynamics import MAX_WINDOW
-from mbrl.dynamics.learners import standardised
 from mbrl.dynamics.network import Network, pooling, window_features
+from mbrl.dynamics.objectives import standardised
 from mbrl.dynamics.replaying import Replay
-from mbrl.dynamics.windows import Mask, Rows, logged_window, spread
+from mbrl.dynamics.windows import Mask, Rows, logged_window, subsample
 from mbrl_datasets.dataset import Dataset
 
 _FIT_ROWS = 4096
@@ -40,7 +40,7 @@ def _window(network: Network, dataset: Dataset, rows: Rows, history: int) -> tup
 
 
 def _fit_rows(dataset: Dataset, allowed: Mask) -> Rows:
-    return spread(np.flatnonzero(allowed & dataset.has_next), _FIT_ROWS)
+    return subsample(np.flatnonzero(allowed & dataset.has_next), _FIT_ROWS)
 
 
 class LinearModel:
@@ -109,7 +109,7 @@ def follows_feedback(network: Network, dataset: Dataset) -> Tensor:
 
 def dead_times(network: Network, dataset: Dataset, allowed: Mask) -> tuple[int, ...]:
     """Ages of the earlier actions that explain the change clearly better than the current action does."""
-    rows = spread(_fit_rows(dataset, allowed), _FIT_ROWS // 2)
+    rows = subsample(_fit_rows(dataset, allowed), _FIT_ROWS // 2)
     _, acted, change, _ = standardised(network, dataset, rows)
     by_age = torch.cat([acted[:, None], _window(network, dataset, rows, MAX_WINDOW - 1)[1].flip(1)], 1)
     left = _beyond_the_state(network, dataset, rows, torch.cat([change, by_age.flatten(1)], 1))
@@ -128,7 +128,7 @@ def share_explained_by_history(
     """How much of a one-step model's held-out error a linear function of earlier rows removes."""
 
     def problem(result: Replay) -> tuple[Tensor, Tensor]:
-        chosen = spread(np.arange(result.rows.shape[1]), _FIT_ROWS)
+        chosen = subsample(np.arange(result.rows.shape[1]), _FIT_ROWS)
         seen, past = _window(network, dataset, result.rows[0, chosen], max((_SHORT_WINDOW, *delays)))
         means = pooling(_SHORT_WINDOW).to(seen.device)
         features = network.features(seen[:, -_SHORT_WINDOW - 1 :], past[:, -_SHORT_WINDOW:], means)

@@ -210,9 +210,9 @@ class Model(nn.Module):
         shape = np.broadcast_shapes(state.observation.shape[:-1], action.shape[:-1])
         observation, memory, action = (part.expand(*shape, -1).flatten(0, -2) for part in (*state[:2], action))
         following = self.step(State(observation, memory, state.upcoming[:, :0]), action).state
-        return self.spread(following).view(shape)
+        return self.member_std(following).view(shape)
 
-    def spread(self, following: State) -> Tensor:
+    def member_std(self, following: State) -> Tensor:
         """The disagreement in the result of a noise-free step on shared rows, as [batch]."""
         states = following.observation[..., self.network.states]
         deviation = (states - states.mean(0)) * self.network.scales.change.inverse_std

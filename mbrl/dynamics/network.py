@@ -8,7 +8,7 @@ from torch.nn import functional
 from mbrl.dynamics.families import Ports, build_family
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.dynamics.timescales import time_scales
-from mbrl.dynamics.windows import action_columns, logged_window, spread
+from mbrl.dynamics.windows import action_columns, logged_window, subsample
 from mbrl.nets.scaling import Standardiser
 from mbrl_datasets.dataset import Dataset
 
@@ -28,7 +28,7 @@ class Scales(nn.Module):
         self.reward = Standardiser(1)
 
     def fit(self, dataset: Dataset) -> None:
-        rows, states = spread(np.flatnonzero(dataset.has_next), _SCALE_ROWS), dataset.spaces.columns("state")
+        rows, states = subsample(np.flatnonzero(dataset.has_next), _SCALE_ROWS), dataset.spaces.columns("state")
         observations = dataset.observations[rows]
         self.observation.fit(observations)
         self.action.fit(self.widen(action_columns(dataset, rows)).numpy())
@@ -121,7 +121,7 @@ class Network(nn.Module):
             # Hidden states start with a range of speeds, from that of the fastest column upwards.
             hidden = (speed.max() * torch.logspace(0, 2, self.spec.hidden_states, 2)).clamp(max=0.5)
             self.rate.copy_(torch.cat([torch.minimum(speed, self.rate[:size]), hidden]))
-            rows = spread(np.flatnonzero(dataset.has_next), _ENCODER_ROWS)
+            rows = subsample(np.flatnonzero(dataset.has_next), _ENCODER_ROWS)
             observations, actions, _ = logged_window(dataset, rows, self.spec.history, 0)
             features = self.features(scales.observation(observations), scales.encode_past(actions), self.means)
             self.encoder.scale.fit(features.numpy())

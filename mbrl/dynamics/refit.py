@@ -8,11 +8,11 @@ import numpy as np
 from mbrl.config.dynamics import DynamicsConfig, EnsembleConfig
 from mbrl.dynamics.calibration import calibrate, remember_data, remember_range, split_noise
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.recipe import describe_data, one_step_recipe
 from mbrl.dynamics.replaying import one_step, one_step_errors, replay, reward_error, segments
+from mbrl.dynamics.schedule import describe_data, one_step_schedule
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.dynamics.training import Trainer
-from mbrl.dynamics.windows import spread
+from mbrl.dynamics.windows import subsample
 from mbrl.nets.weights import get_weights, set_weights
 from mbrl.optim.device import resolve_device
 from mbrl.runs.job import silent_job
@@ -50,17 +50,17 @@ class Refitter:
         """Returns the held-out one-step error. `metrics` has it too, beside the reward's and the baseline's."""
         rows = len(dataset)
         held = np.arange(rows) % _PERIOD >= _PERIOD - _BLOCK
-        checked = spread(np.flatnonzero(held & dataset.has_next), _CHECK_ROWS)
+        checked = subsample(np.flatnonzero(held & dataset.has_next), _CHECK_ROWS)
         if len(checked) < 2:
             raise MbrlError(f"{rows} steps are too few to fit a model to. Gather at least {_PERIOD} first.")
         settings = msgspec.structs.replace(self.settings, seed=self.settings.seed + rows)
-        trainer, recipe = Trainer(dataset, settings, silent_job()), one_step_recipe(dataset, settings)
-        if self._model is None or _lacks_outputs(self._model.spec, recipe.spec):
-            self._model, self._scaled_rows = trainer.new_model(recipe), rows
-            recipe = recipe._replace(updates=max(recipe.updates, updates or 0))
+        trainer, schedule = Trainer(dataset, settings, silent_job()), one_step_schedule(dataset, settings)
+        if self._model is None or _lacks_outputs(self._model.spec, schedule.spec):
+            self._model, self._scaled_rows = trainer.new_model(schedule), rows
+            schedule = schedule._replace(updates=max(schedule.updates, updates or 0))
         else:
-            warm = updates or max(1, round(_WARM_SHARE * recipe.updates))
-            recipe = recipe._replace(updates=warm, learning_rate=_WARM_RATE * recipe.learning_rate)
+            warm = updates or max(1, round(_WARM_SHARE * schedule.updates))
+            schedule = schedule._replace(updates=warm, learning_rate=_WARM_RATE * schedule.learning_rate)
             if self._scaled_rows and rows >= 2 * self._scaled_rows:
                 self._model.cpu().network.fit_scales(dataset)
                 self._scaled_rows = rows
@@ -68,9 +68,9 @@ class Refitter:
         model.info = describe_data(dataset)
         remember_range(model, dataset, explores=True)
         trainer.dynamics(
-            "dynamics", model, recipe._replace(strides=(1,) * _ROLLOUT) if model.history else recipe, ~held
+            "dynamics", model, schedule._replace(strides=(1,) * _ROLLOUT) if model.history else schedule, ~held
         )
-        trainer.outcomes("outcomes", model, ~held, recipe)
+        trainer.outcomes("outcomes", model, ~held, schedule)
         remember_data(model, dataset, ~held)
         step = one_step(model, dataset, checked)
         calibrate(model, dataset, step)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.windows import Mask, Rows, action_columns, room, spread
+from mbrl.dynamics.windows import Mask, Rows, action_columns, room, subsample
 from mbrl_datasets.dataset import Dataset
 
 HELD_OUT_STEPS = 2000
@@ -78,7 +78,7 @@ def segments(model: Model, dataset: Dataset, allowed: Mask) -> tuple[Rows, Rows]
     """Starts and lengths of equally long stretches. They are as long as a quarter of the allowed rows permit."""
     available, longest = room(dataset, allowed), _LONGEST_IN_A_LOG if model.info.one_long_log else _LONGEST
     steps = min(longest, int(np.quantile(available[available > 0], 0.75)))
-    starts = spread(np.flatnonzero(available >= steps), _SEGMENTS)
+    starts = subsample(np.flatnonzero(available >= steps), _SEGMENTS)
     return starts, np.full_like(starts, steps)
 
 
@@ -89,7 +89,7 @@ class Evidence(NamedTuple):
 
 
 def one_step_sample(model: Model, dataset: Dataset, allowed: Mask, limit: int = _HELD_OUT_ROWS) -> Replay:
-    return one_step(model, dataset, spread(np.flatnonzero(allowed & dataset.has_next), limit))
+    return one_step(model, dataset, subsample(np.flatnonzero(allowed & dataset.has_next), limit))
 
 
 def gather_evidence(model: Model, dataset: Dataset, held: Mask) -> Evidence:
@@ -135,7 +135,7 @@ def stretches(model: Model, dataset: Dataset, held: Mask | None) -> tuple[Rows, 
     first = np.flatnonzero((available > 0) & (np.roll(available, 1) != available + 1))
     # A stretch that opens an episode gives its first rows as history.
     starts = first + np.isin(first, dataset.episode_starts) * np.minimum(model.history, available[first] // 2)
-    starts = starts if held is None else spread(starts, _HELD_OUT_STRETCHES)
+    starts = starts if held is None else subsample(starts, _HELD_OUT_STRETCHES)
     lengths = available[starts] if held is None else np.minimum(available[starts], HELD_OUT_STEPS)
     order = np.argsort(-lengths, kind="stable")
     return starts[order], lengths[order]

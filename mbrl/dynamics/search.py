@@ -11,7 +11,6 @@ from mbrl.dynamics.calibration import calibrate, narrow_noise, remember_data, re
 from mbrl.dynamics.holdout import hold_out
 from mbrl.dynamics.linear import dead_times, share_explained_by_history
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.recipe import Recipe, history_recipes, one_step_recipe
 from mbrl.dynamics.replaying import (
     Evidence,
     gather_evidence,
@@ -23,9 +22,10 @@ from mbrl.dynamics.replaying import (
     stretches,
 )
 from mbrl.dynamics.response import doubtful_actuators
+from mbrl.dynamics.schedule import FitSchedule, history_schedules, one_step_schedule
 from mbrl.dynamics.training import Trainer
 from mbrl.dynamics.trust import assess
-from mbrl.dynamics.windows import room, spread
+from mbrl.dynamics.windows import room, subsample
 from mbrl.optim.loop import Diverged
 from mbrl.runs.job import Job
 from mbrl_datasets.dataset import Dataset
@@ -47,24 +47,24 @@ class Search:
         _check_fittable(dataset, settings)
         self.dataset, self.settings, self.trainer = dataset, settings, Trainer(dataset, settings, job)
         self.held, self.by_episode = hold_out(dataset, settings.holdout, settings.seed)
-        self.recipes = [one_step_recipe(dataset, settings)]
+        self.schedules = [one_step_schedule(dataset, settings)]
         self.candidates: list[dict[str, float]] = []
 
     def checked_model(self) -> tuple[Model, Evidence]:
         """A model that has not seen the held-out rows, with its trust and noise set from them."""
         dataset, settings = self.dataset, self.settings
         if settings.history:
-            self.recipes = self._with_history(self._dead_times(self.trainer.new_model(self.recipes[0])))
-        model, evidence = self._fit("dynamics", self.recipes)
-        if (recipes := self._worth_trying(model, evidence)) is not None:
+            self.schedules = self._with_history(self._dead_times(self.trainer.new_model(self.schedules[0])))
+        model, evidence = self._fit("dynamics", self.schedules)
+        if (schedules := self._worth_trying(model, evidence)) is not None:
             log.info("There are signs of hidden state or sensor noise, so a model with history is fitted too.")
             try:
-                rival = self._fit("history", recipes)
+                rival = self._fit("history", schedules)
             except Diverged:
                 log.info("That fit diverged, so the model has no history.")
             else:
                 if self.candidates[1]["error"] < _WORTH_KEEPING * self.candidates[0]["error"]:
-                    (model, evidence), self.recipes = rival, recipes
+                    (model, evidence), self.schedules = rival, schedules
         if model.head is not None:
             self.trainer.outcomes("outcomes", model, ~self.held)
             evidence = gather_evidence(model, dataset, self.held)
@@ -87,7 +87,7 @@ class Search:
         dataset, spaces = self.dataset, self.dataset.spaces
         if self.learns_from_all_rows:
             everything = np.ones(len(dataset), bool)
-            self.trainer.dynamics("all-rows", model, self.recipes[-1], everything)
+            self.trainer.dynamics("all-rows", model, self.schedules[-1], everything)
             self.trainer.outcomes("all-rows-outcomes", model, everything)
             remember_data(model, dataset, everything)
             narrow_noise(model, dataset, one_step_sample(model, dataset, everything))
@@ -99,17 +99,17 @@ class Search:
             )
             model.trust = msgspec.structs.replace(model.trust, verdict="gain sign varies", reason=reason)
 
-    def _fit(self, name: str, recipes: list[Recipe]) -> tuple[Model, Evidence]:
-        model = self.trainer.new_model(recipes[0])
-        for stage, recipe in enumerate(recipes):
-            self.trainer.dynamics(f"{name}-longer" if stage else name, model, recipe, ~self.held)
+    def _fit(self, name: str, schedules: list[FitSchedule]) -> tuple[Model, Evidence]:
+        model = self.trainer.new_model(schedules[0])
+        for stage, schedule in enumerate(schedules):
+            self.trainer.dynamics(f"{name}-longer" if stage else name, model, schedule, ~self.held)
         evidence = gather_evidence(model, self.dataset, self.held)
         error = open_loop_errors(model, evidence.run)[0].numpy() + 1e-12
         # A geometric mean in which each doubling of the horizon counts alike.
         score = np.exp(np.average(np.log(error), weights=1 / np.arange(1, len(error) + 1)))
         if self.learns_from_all_rows:
             score = np.sqrt(score * self._long_run_error(model))
-        self.candidates.append({"history": model.history, "rollout": sum(recipes[-1].strides), "error": float(score)})
+        self.candidates.append({"history": model.history, "rollout": sum(schedules[-1].strides), "error": float(score)})
         return model, evidence
 
     def _long_run_error(self, model: Model) -> float:
@@ -119,7 +119,7 @@ class Search:
         counts = run.known.sum(1)
         return float((open_loop_errors(model, run)[0] * counts).sum() / counts.sum().clamp(min=1)) + 1e-12
 
-    def _worth_trying(self, model: Model, evidence: Evidence) -> list[Recipe] | None:
+    def _worth_trying(self, model: Model, evidence: Evidence) -> list[FitSchedule] | None:
         if self.settings.history is not None or isinstance(self.settings, PriorGBMConfig):
             return None
         if one_step_errors(model, evidence.step)[0] < _EXACT:
@@ -134,7 +134,7 @@ class Search:
     def _share_from_sensor_noise(self, model: Model, evidence: Evidence) -> float:
         """A misreading spoils two successive predictions in opposite ways, however nonlinear the system."""
         rows = evidence.step.rows[0]
-        rows = spread(rows[room(self.dataset, self.held)[rows] > 1], _PAIRS)
+        rows = subsample(rows[room(self.dataset, self.held)[rows] > 1], _PAIRS)
         if len(rows) < _FEWEST_TRANSITIONS:
             return 0.0
         weight = model.network.rate.reciprocal().nan_to_num(posinf=0).cpu()
@@ -145,8 +145,8 @@ class Search:
     def _dead_times(self, model: Model) -> tuple[int, ...]:
         return dead_times(model.network, self.dataset, ~self.held)
 
-    def _with_history(self, delays: tuple[int, ...]) -> list[Recipe]:
-        return history_recipes(self.dataset, self.settings, ~self.held, delays)
+    def _with_history(self, delays: tuple[int, ...]) -> list[FitSchedule]:
+        return history_schedules(self.dataset, self.settings, ~self.held, delays)
 
 
 def _check_fittable(dataset: Dataset, settings: DynamicsConfig) -> None:

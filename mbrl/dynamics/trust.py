@@ -10,7 +10,7 @@ import torch
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import Evidence, Replay, one_step, one_step_errors, open_loop_errors, reward_error
 from mbrl.dynamics.spec import Trust, Verdict
-from mbrl.dynamics.windows import Mask, spread
+from mbrl.dynamics.windows import Mask, subsample
 from mbrl_datasets.dataset import Dataset
 
 HORIZONS = (1, 2, 3, 5, 7, 10, 15, 20, 30, 50, 70, 100, 150, 200, 300, 500, 700, 1000)
@@ -107,7 +107,7 @@ def _termination_quality(model: Model, dataset: Dataset, held: Mask, step: Repla
     ends, others = np.flatnonzero(held & dataset.terminals), ~dataset.terminals[step.rows[0]]
     if not len(ends):
         return {}
-    recall = float((one_step(model, dataset, spread(ends, 2048)).terminations.mean(1) > 0.5).float().mean())
+    recall = float((one_step(model, dataset, subsample(ends, 2048)).terminations.mean(1) > 0.5).float().mean())
     alarms = (step.terminations[0].mean(0) > 0.5).numpy() & others
     false_alarms = alarms.sum() / max(others.sum(), 1) * (held & ~dataset.terminals).sum()
     found = recall * len(ends)

@@ -42,7 +42,7 @@ def room(dataset: Dataset, allowed: Mask) -> Rows:
     return np.minimum.accumulate(stop[::-1])[::-1] - index
 
 
-def spread(rows: Rows, limit: int) -> Rows:
+def subsample(rows: Rows, limit: int) -> Rows:
     """At most `limit` of the rows, in order. The golden ratio keeps the choice out of step with episodes."""
     if len(rows) <= limit:
         return rows
@@ -79,8 +79,8 @@ class StoredWindows(DataSized):
             self.register_buffer(name, torch.zeros(0))
 
     def fit(self, dataset: Dataset, history: int) -> None:
-        starts = spread(dataset.episode_starts, _EPISODE_STARTS)
-        rows = np.concatenate([starts, spread(np.arange(len(dataset)), _OTHER_STARTS)])
+        starts = subsample(dataset.episode_starts, _EPISODE_STARTS)
+        rows = np.concatenate([starts, subsample(np.arange(len(dataset)), _OTHER_STARTS)])
         self.observations, self.actions, _ = logged_window(dataset, rows, history, 0)
         self.row = torch.from_numpy(rows)
         self.last = torch.from_numpy(dataset.episode_stops[episode_of(dataset, rows)] - 1)

@@ -10,9 +10,9 @@ from torch.nn import functional
 from mbrl.dynamics.model import Model
 from mbrl.nets.controller import Controller
 from mbrl.planning.ilqr import ilqr
+from mbrl.planning.model import PlanningModel
 from mbrl.planning.problem import Plan
 from mbrl.planning.sampling import cross_entropy, explore, smooth_noise
-from mbrl.planning.simulator import Simulator
 from mbrl_datasets.metadata import Spaces
 
 _FIRST_PLAN_EFFORT = 4  # times the usual rounds, since an episode's first plan has nothing to start from
@@ -41,7 +41,7 @@ class PlannerController(Controller):
     def __init__(self, model: Model, spec: PlannerSpec, seed: int = 0) -> None:
         super().__init__()
         self.spaces, self.spec = model.spaces, spec
-        self.simulator = Simulator(model, spec.cost, spec.hold)
+        self.simulator = PlanningModel(model, spec.cost, spec.hold)
         actions, rounds = self.spaces.action_size, spec.iterations if spec.method == "sampling" else 1
         self.register_buffer("noise", smooth_noise(rounds, spec.samples, spec.moves, actions, seed))
         states = self.simulator.state_size

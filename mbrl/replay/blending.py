@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mbrl.nets.mlp import MLP, MLPSpec
 from mbrl.optim.adam import Adam
-from mbrl.replay.ring import Rings
+from mbrl.replay.buffer import ReplayBuffer
 from mbrl.replay.transitions import Batch
 
 _LOG_BETA_RANGE = (math.log(1e-6), 0.0)
@@ -31,7 +31,7 @@ class Blender(nn.Module):
 
     distance: Tensor
 
-    def __init__(self, replay: Rings, hidden: tuple[int, ...], tolerance: float) -> None:
+    def __init__(self, replay: ReplayBuffer, hidden: tuple[int, ...], tolerance: float) -> None:
         super().__init__()
         self._replay, self._tolerance = replay, tolerance
         inputs, outcomes = self._split(replay.table[:1])

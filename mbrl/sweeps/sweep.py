@@ -6,6 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
+from mbrl.collection.exploration import check_same_shapes
 from mbrl.config.collect import STEP_TIMEOUT
 from mbrl.data.loading import load_dataset
 from mbrl.dynamics.fit import fit_dynamics
@@ -13,12 +14,11 @@ from mbrl.dynamics.loading import load_model
 from mbrl.dynamics.model import Model
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvSource
-from mbrl.evaluation.behaviour import check_same_shapes
-from mbrl.evaluation.selection import distrust
 from mbrl.runs.executor import open_executor
 from mbrl.runs.job import Destination, Input, identify, start_job
 from mbrl.runs.record import Identity, is_intact, read_record
 from mbrl.runs.recorder import write_plots
+from mbrl.selection.select import distrust
 from mbrl.sweeps.request import Request, extends, same_trials
 from mbrl.sweeps.results import Sweep as Sweep
 from mbrl.sweeps.results import rank, ranking_figure, write_table

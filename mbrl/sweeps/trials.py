@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from mbrl.api.evaluate import evaluate
+from mbrl.api.train_offline import train_offline
+from mbrl.api.train_online import train_online
 from mbrl.dynamics.fit import fit_dynamics
 from mbrl.dynamics.model import Model
-from mbrl.evaluation.evaluate import evaluate
 from mbrl.runs.files import files_in
 from mbrl.runs.recorder import Message, capturing
-from mbrl.training.offline import train_offline
-from mbrl.training.online.train import train_online
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
 

@@ -4,8 +4,8 @@ import torch
 import mbrl
 from helpers import shared
 from mbrl.config.algorithms import TRAIN_OFFLINE
+from mbrl.offline.trainee import build_trainee
 from mbrl.optim.device import seeded
-from mbrl.training.entrants import build_entrant
 
 CPU = torch.device("cpu")
 
@@ -27,6 +27,6 @@ def build(random_log, random_log_model):
     def build(algo, dataset=random_log, model=random_log_model, **settings):
         config = TRAIN_OFFLINE.resolve(algo=algo, **{"hidden": [16, 16], "batch_size": 32} | settings)
         with seeded(0, CPU):
-            return build_entrant(config, dataset, model, CPU)
+            return build_trainee(config, dataset, model, CPU)
 
     return build

@@ -3,21 +3,21 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.evaluation.selection import ranking_members
+from mbrl.selection.select import ranking_members
 
 
-def filled(entrant):
+def filled(trainee):
     torch.manual_seed(0)
-    entrant.prepare(0)
-    return entrant.learner.replay
+    trainee.prepare(0)
+    return trainee.learner.replay
 
 
 def test_rollouts_follow_the_real_system_in_the_learners_units(build):
-    entrant = build("mopo", real_share=0.0, batch_size=256)
-    batch, _ = filled(entrant).sample(entrant.sample)
-    task, scale = entrant.task, entrant.features.observation_scale
+    trainee = build("mopo", real_share=0.0, batch_size=256)
+    batch, _ = filled(trainee).sample(trainee.sample)
+    task, scale = trainee.task, trainee.features.observation_scale
     cos, sin, speed = scale.restore(batch.features).unbind(-1)
-    torque = entrant.features.action_scale.restore(batch.action)[..., 0]
+    torque = trainee.features.action_scale.restore(batch.action)[..., 0]
 
     reward = -(torch.atan2(sin, cos) ** 2 + 0.1 * speed**2 + 0.001 * torque**2)
     next_speed = (speed + 0.75 * sin + 0.15 * torque).clamp(-8, 8)
@@ -34,21 +34,21 @@ def test_the_members_kept_for_checking_play_no_part(build, random_log_model):
 
 
 def test_the_ring_keeps_only_the_latest_rounds(build):
-    entrant = build("mopo", rollout_starts=4, horizon=2, rollout_rounds=2, rollout_every=10)
-    first_round = filled(entrant).table[:, :8].clone()
-    entrant.prepare(5)
-    entrant.prepare(10)
-    assert torch.equal(entrant.learner.replay.table[:, :8], first_round)
-    entrant.prepare(20)
-    assert not torch.equal(entrant.learner.replay.table[:, :8], first_round)
-    assert entrant.learner.replay.table.shape[1] == 16
+    trainee = build("mopo", rollout_starts=4, horizon=2, rollout_rounds=2, rollout_every=10)
+    first_round = filled(trainee).table[:, :8].clone()
+    trainee.prepare(5)
+    trainee.prepare(10)
+    assert torch.equal(trainee.learner.replay.table[:, :8], first_round)
+    trainee.prepare(20)
+    assert not torch.equal(trainee.learner.replay.table[:, :8], first_round)
+    assert trainee.learner.replay.table.shape[1] == 16
 
 
 def test_terminated_rows_end_their_rollout_and_are_never_drawn_as_blanks(build):
     dataset = mbrl.collect("InvertedPendulum-v5", steps=2000)
-    entrant = build("mopo", dataset, mbrl.fit_dynamics(dataset, device="cpu"), real_share=0.0, batch_size=512)
-    replay = filled(entrant)
-    batch, _ = replay.sample(entrant.sample)
+    trainee = build("mopo", dataset, mbrl.fit_dynamics(dataset, device="cpu"), real_share=0.0, batch_size=512)
+    replay = filled(trainee)
+    batch, _ = replay.sample(trainee.sample)
     assert (replay.written < 0.9 * replay.config.rollout_starts * replay.config.horizon).all()
     assert np.isclose((batch.discount == 0).float().mean(), dataset.terminals.mean(), atol=0.15)
     assert batch.features.abs().sum(-1).all()

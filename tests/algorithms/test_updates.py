@@ -32,11 +32,11 @@ def small(algo):
     return ROLLOUTS if TRAIN_OFFLINE.choices[algo].needs_model else {}
 
 
-def train(entrant, calls):
+def train(trainee, calls):
     for call in calls:
         with seeded(call, torch.device("cpu")):
-            entrant.prepare(call)
-            losses = entrant.update()
+            trainee.prepare(call)
+            losses = trainee.update()
     return losses
 
 
@@ -79,8 +79,8 @@ def test_the_state_dict_is_all_that_resuming_needs(build, algo):
 
 @pytest.mark.parametrize("algo", STACKED)
 def test_an_update_traces_to_one_graph_without_host_reads(build, algo):
-    entrant = build(algo, **small(algo))
-    operations = {str(node.target) for node in make_fx(lambda: entrant.update())().graph.nodes}
+    trainee = build(algo, **small(algo))
+    operations = {str(node.target) for node in make_fx(lambda: trainee.update())().graph.nodes}
     assert "aten._fused_adamw_.tensor_lr" in operations
     assert not {name for name in operations if "scalar_dense" in name or "nonzero" in name}
 
@@ -88,9 +88,9 @@ def test_an_update_traces_to_one_graph_without_host_reads(build, algo):
 @pytest.mark.parametrize("algo", STACKED)
 def test_the_paper_preset_trains_one_candidate(build, algo):
     assert not TRAIN_OFFLINE.resolve(algo=algo, preset="paper").has_candidates
-    entrant = build(algo, preset="paper", **small(algo))
-    assert len(entrant.learner.labels) == 1
-    assert all(loss.isfinite().all() for loss in train(entrant, range(2)).values())
+    trainee = build(algo, preset="paper", **small(algo))
+    assert len(trainee.learner.labels) == 1
+    assert all(loss.isfinite().all() for loss in train(trainee, range(2)).values())
 
 
 def constant_learner(build, algo, **settings):

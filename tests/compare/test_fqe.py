@@ -9,8 +9,8 @@ from mbrl.config.compare import CompareConfig
 from mbrl.nets.controller import ActorController
 from mbrl.nets.features import Features, FeatureSpec
 from mbrl.nets.mlp import MLP, MLPSpec
+from mbrl.offline.fqe import fqe_values
 from mbrl.runs.job import silent_job
-from mbrl.training.compare.second_opinion import fqe_values
 from mbrl_datasets.metadata import Metadata, numbered_spaces
 
 ROWS, LENGTH = 2000, 5

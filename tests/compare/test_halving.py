@@ -1,7 +1,7 @@
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mbrl.evaluation.halving import real_verdict, successive_halving
+from mbrl.selection.halving import real_verdict, successive_halving
 
 
 def test_the_budget_moves_to_the_leaders():

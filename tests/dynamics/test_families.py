@@ -8,10 +8,10 @@ import pytest
 import torch
 
 from dynamics.systems import dataset_of, episodes_of, spring
+from mbrl.api.collect import collect
 from mbrl.config.dynamics import FIT_DYNAMICS
 from mbrl.dynamics.fit import fit_dynamics
 from mbrl.dynamics.loading import load_model
-from mbrl.evaluation.collect import collect
 from mbrl_datasets.errors import MbrlError
 
 EQUATIONS = """

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import mbrl
-from mbrl.evaluation import forks
+from mbrl.collection import forks
 from mbrl.runs import worker
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")

@@ -4,14 +4,14 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.evaluation.habit import Habit
-from mbrl.evaluation.selection import Bench, gain, ranking_members, scores
-from mbrl.evaluation.simulated import Scenario, cautious_reward, default_scenario, simulate
 from mbrl.nets.controller import ActorController
 from mbrl.nets.features import Features, FeatureSpec
 from mbrl.nets.mlp import MLP, MLPSpec
+from mbrl.offline.sizing import has_better_episodes
 from mbrl.policies.functions import FunctionPolicy
-from mbrl.training.sizing import has_better_episodes
+from mbrl.selection.behaviour import BehaviourModel
+from mbrl.selection.scoring import Scenario, cautious_reward, default_scenario, simulate
+from mbrl.selection.select import Bench, gain, ranking_members, scores
 from mbrl_datasets.metadata import numbered_spaces
 
 
@@ -92,18 +92,18 @@ def constant_clones(spaces, *unit_actions):
 def test_departure_is_from_the_nearest_clone_in_units_of_the_first_ones_error(changed):
     spaces = numbered_spaces(1, (0.0,), (100.0,))
     log = changed(spaces, actions=np.tile(np.float32([[45], [55]]), (2250, 1)))
-    habit = Habit.of(constant_clones(spaces, 0.0, 0.8), log)
+    behaviour = BehaviourModel.of(constant_clones(spaces, 0.0, 0.8), log)
     actions = torch.tensor([[[50.0], [60.0], [85.0]]])
 
-    assert habit.residual == pytest.approx(0.1**2)
-    assert habit.departure(torch.zeros(1, 3, 1), actions)[0].tolist() == pytest.approx([0, 3.88, 0.97], abs=1e-3)
-    assert not Habit(habit.clones, residual=0.34).departure(torch.zeros(1, 3, 1), actions).any()
+    assert behaviour.residual == pytest.approx(0.1**2)
+    assert behaviour.divergence(torch.zeros(1, 3, 1), actions)[0].tolist() == pytest.approx([0, 3.88, 0.97], abs=1e-3)
+    assert not BehaviourModel(behaviour.clones, residual=0.34).divergence(torch.zeros(1, 3, 1), actions).any()
 
 
 def test_a_log_that_is_cloned_exactly_gives_finite_departures(drift, changed):
-    habit = Habit.of(constant_clones(drift.spaces, 0.0), changed(actions=0 * drift.actions))
+    behaviour = BehaviourModel.of(constant_clones(drift.spaces, 0.0), changed(actions=0 * drift.actions))
 
-    assert habit.departure(torch.zeros(2, 1), torch.tensor([[0.0], [1.0]])).tolist() == pytest.approx([0, 1e6 - 3])
+    assert behaviour.divergence(torch.zeros(2, 1), torch.tensor([[0.0], [1.0]])).tolist() == pytest.approx([0, 1e6 - 3])
 
 
 @pytest.mark.parametrize("terminates", [False, True])
@@ -115,8 +115,8 @@ def test_departing_wears_away_later_reward_as_far_as_the_model_errs(drift_model,
     monkeypatch.setattr(Scenario, "support", lambda *_: torch.ones(()))
     model.step = lambda state, action, noise: (state.expand(3), torch.ones(3, 8), torch.zeros(3, 8))
     policies = [FunctionPolicy(lambda x: 0 * x), FunctionPolicy(lambda x: 0 * x + 0.5)]
-    habit = Habit(constant_clones(model.spaces, 0.0), residual=1 / 803)
-    outcome = simulate(policies, model, Scenario(10), starts=4, seed=0, habit=habit)
+    behaviour = BehaviourModel(constant_clones(model.spaces, 0.0), residual=1 / 803)
+    outcome = simulate(policies, model, Scenario(10), starts=4, seed=0, behaviour=behaviour)
 
     floor = 0 if terminates else float(model.network.scales.reward.mean)
     kept = np.exp(-0.05 * 0.01 * 200 * np.array([5, 10])).mean()

@@ -6,7 +6,7 @@ import torch
 import mbrl
 from helpers import refusal, run, run_json, shared
 from mbrl.config.algorithms import TRAIN_OFFLINE
-from mbrl.training import budget
+from mbrl.offline import budget
 from mbrl_datasets.metadata import numbered_spaces
 from mbrl_datasets.storage import write_dataset
 
@@ -91,7 +91,7 @@ def test_the_command_writes_the_same_bytes_and_knows_when_it_is_done(drift, drif
 
 @pytest.mark.parametrize("settings", [{"alpha": 2.5}, {"preset": "paper"}])
 def test_one_candidate_needs_no_model(drift, settings, monkeypatch):
-    monkeypatch.delattr("mbrl.training.offline.fit_model")
+    monkeypatch.delattr("mbrl.api.train_offline.fit_model")
     metrics = mbrl.train_offline(drift, updates=10, **settings).metrics
 
     assert [row["name"] for row in metrics["candidates"]] == ["td3bc alpha=2.5"]
@@ -126,7 +126,7 @@ def test_auto_drops_the_losers_early(drift, drift_model):
 def test_the_estimate_comes_once_before_the_fit_and_names_every_algorithm(
     drift, drift_model, algo, sizes, monkeypatch, caplog
 ):
-    monkeypatch.setattr("mbrl.training.offline.fit_model", lambda *_: drift_model)
+    monkeypatch.setattr("mbrl.api.train_offline.fit_model", lambda *_: drift_model)
     with caplog.at_level("INFO", "mbrl.training"):
         mbrl.train_offline(drift, algo=algo, updates=20, hidden=[8])
     estimate, fit, *later = caplog.messages
@@ -137,8 +137,8 @@ def test_the_estimate_comes_once_before_the_fit_and_names_every_algorithm(
 
 
 def test_default_updates_are_capped_ahead_of_the_fit(drift, drift_model, monkeypatch):
-    monkeypatch.setattr("mbrl.training.offline.fit_model", lambda *_: drift_model)
-    monkeypatch.setattr(budget, "reference_seconds", lambda entrant: 9.0 * entrant.updates())
+    monkeypatch.setattr("mbrl.api.train_offline.fit_model", lambda *_: drift_model)
+    monkeypatch.setattr(budget, "reference_seconds", lambda trainee: 9.0 * trainee.updates())
 
     assert mbrl.train_offline(drift).metrics["updates"] == 50
 
@@ -154,13 +154,13 @@ def test_a_model_that_errs_cannot_vouch_for_actions_that_a_narrow_log_never_trie
 
 
 def test_minutes_set_the_updates_from_the_measured_pace(drift, monkeypatch):
-    monkeypatch.setattr(budget, "measured_seconds", lambda entrant: 60.0 * entrant.updates())
+    monkeypatch.setattr(budget, "measured_seconds", lambda trainee: 60.0 * trainee.updates())
 
     assert 80 <= mbrl.train_offline(drift, alpha=1, minutes=100).metrics["updates"] <= 90
 
 
 def test_default_updates_are_capped(drift, monkeypatch):
-    monkeypatch.setattr(budget, "reference_seconds", lambda entrant: 9.0 * entrant.updates())
+    monkeypatch.setattr(budget, "reference_seconds", lambda trainee: 9.0 * trainee.updates())
 
     assert mbrl.train_offline(drift, alpha=1).metrics["updates"] == 100
 

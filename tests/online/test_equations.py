@@ -11,13 +11,13 @@ from hypothesis import strategies as st
 from scipy import stats
 
 import mbrl
-from mbrl.algorithms.ppo import PPO, Lesson, advantages, clipped_policy_loss
+from mbrl.algorithms.ppo import PPO, RolloutBatch, advantages, clipped_policy_loss
 from mbrl.algorithms.sac import SAC
 from mbrl.algorithms.task import Sizes
 from mbrl.algorithms.td3 import TD3
+from mbrl.collection.episodes import EpisodeSpec, episode_seeds, run_task
 from mbrl.config.online import PPOConfig, SACConfig, TD3Config
 from mbrl.envs.source import EnvSource
-from mbrl.evaluation.episodes import Rollout, episode_seeds, run_task
 from mbrl.nets.controller import ActorController
 from mbrl.nets.features import Features, FeatureSpec
 from mbrl.nets.gaussian import GaussianActor
@@ -114,7 +114,7 @@ def test_ppo_loss_for_discrete_actions():
     make_constant(learner.actor_net, math.log(3), 0.0)
     make_constant(learner.critic.net, 1.0)
     before, action = torch.tensor([0.5, 0.5]).log(), torch.tensor([[0.0], [1.0]])
-    losses = learner.learn(Lesson(torch.zeros(2, 1), action, before, torch.ones(2), torch.tensor([3.0, 1.0])))
+    losses = learner.learn(RolloutBatch(torch.zeros(2, 1), action, before, torch.ones(2), torch.tensor([3.0, 1.0])))
     assert losses["actor_loss"].item() == pytest.approx(-(1.2 + 0.5) / 2)
     assert losses["critic_loss"].item() == 2
     assert losses["entropy"].item() == pytest.approx(stats.entropy([0.75, 0.25]))
@@ -122,7 +122,7 @@ def test_ppo_loss_for_discrete_actions():
 
 @given(st.integers(1, 50), st.integers(2, 20))
 def test_minibatches_hold_every_row_once(rows, size):
-    parts = [part.action for part in Lesson(*[torch.arange(rows)] * 5).minibatches(size)]
+    parts = [part.action for part in RolloutBatch(*[torch.arange(rows)] * 5).minibatches(size)]
     assert sorted(torch.cat(parts).tolist()) == list(range(rows))
     assert len(parts) == math.ceil(rows / size) and max(map(len, parts)) <= size
 
@@ -150,7 +150,7 @@ def test_stochastic_policies_draw_from_their_own_distributions():
 def test_ornstein_uhlenbeck_noise_follows_its_equation_from_zero_in_every_episode():
     source = EnvSource.of("mbrl/Reach-v0", {})
     still = constant_policy(mbrl.collect("mbrl/Reach-v0", steps=1).spaces, [0.0, 0.0])
-    rollout = Rollout(source=source, policy=still, seed=3, envs=2, step_timeout=60, noise=0.3)
+    rollout = EpisodeSpec(source=source, policy=still, seed=3, envs=2, step_timeout=60, noise=0.3)
     for episode in run_task(replace(rollout, ornstein_uhlenbeck=(0.15, 0.01)), range(3)):
         generator, x = episode_seeds(3, episode.index)[1], np.zeros(2)
         for action in episode.actions:

@@ -4,8 +4,8 @@ import pytest
 
 import mbrl
 from helpers import run_json
-from mbrl.evaluation import episodes
-from mbrl.evaluation.scores import confidence_interval, d4rl_score
+from mbrl.collection import episodes
+from mbrl.selection.scores import confidence_interval, d4rl_score
 from online import plants
 
 POINT = "online.plants:Point-v0"

@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 
 import mbrl
 from mbrl.algorithms.ddpg import ddpg_actor_loss, straight_through_tanh
-from mbrl.replay.ring import Rings
+from mbrl.online.rollouts import RestingValues, recombined
+from mbrl.replay.buffer import ReplayBuffer
+from mbrl.replay.rewards import RewardScaler, returns_to_go
 from mbrl.replay.transitions import Batch
-from mbrl.training.online.rewards import RewardUnits, returns_to_go
-from mbrl.training.online.rollouts import RestingValues, recombined
 
 
 def numbered(first, stop):
@@ -36,7 +36,7 @@ def test_a_saturated_action_keeps_its_gradient():
 
 @given(st.integers(1, 9), st.lists(st.integers(1, 20), min_size=1, max_size=6))
 def test_a_ring_holds_exactly_its_newest_rows(capacity, sizes):
-    rings, total = Rings(numbered(0, 1), [3, capacity, 2], torch.device("cpu")), 0
+    rings, total = ReplayBuffer(numbered(0, 1), [3, capacity, 2], torch.device("cpu")), 0
     for size in sizes:
         rings.add(1, numbered(total, total + size))
         total += size
@@ -46,7 +46,7 @@ def test_a_ring_holds_exactly_its_newest_rows(capacity, sizes):
 
 
 def test_rings_are_drawn_in_their_shares():
-    rings = Rings(numbered(0, 1), [1, 0, 100], torch.device("cpu"))
+    rings = ReplayBuffer(numbered(0, 1), [1, 0, 100], torch.device("cpu"))
     rings.add(0, numbered(-1, 0))
     rings.add(2, numbered(0, 50))
     assert rings.mix([1, 5, 3]) == [0.25, 0, 0.75]
@@ -71,7 +71,7 @@ def test_only_a_column_that_mostly_rests_is_snapped_to_its_resting_value():
 @given(st.floats(-50, 50), st.floats(0.1, 10))
 def test_reward_units_move_every_value_alike_when_episodes_terminate(offset, scale):
     data = mbrl.collect("CartPole-v1", steps=100)
-    rows, plain, units = slice(data.episode_stops[-2]), RewardUnits(0.9), RewardUnits(0.9, offset, scale)
+    rows, plain, units = slice(data.episode_stops[-2]), RewardScaler(0.9), RewardScaler(0.9, offset, scale)
     before, after = (returns_to_go(each.of_dataset(data), data, 0.9)[rows] for each in (plain, units))
     factor, shift = plain.conversion(units)
     assert before[0] == pytest.approx((1 - 0.9 ** data.episode_lengths[0]) / 0.1)

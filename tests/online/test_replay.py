@@ -10,16 +10,16 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from mbrl.algorithms.values import replay_loss
+from mbrl.collection.episodes import Episode
+from mbrl.collection.recordings import to_dataset
 from mbrl.config.online import DDPGConfig
-from mbrl.evaluation.episodes import Episode
-from mbrl.evaluation.recordings import to_dataset
+from mbrl.online.experience import Experience
+from mbrl.online.replay import REAL, OnlineReplay
+from mbrl.online.scales import Scales
 from mbrl.replay.blending import Blender, blend_distance, symmetric_beta
+from mbrl.replay.buffer import ReplayBuffer
 from mbrl.replay.hindsight import Hindsight
 from mbrl.replay.priorities import Priorities
-from mbrl.replay.ring import Rings
-from mbrl.training.online.experience import Experience
-from mbrl.training.online.memory import REAL, Memory
-from mbrl.training.online.scales import Scales
 from mbrl_datasets.metadata import Metadata, numbered_spaces
 from online.test_parts import numbered
 
@@ -46,7 +46,7 @@ def filled_memory(episodes, stride, **settings):
     steps = sum(length for length, _ in episodes)
     experience, scales = Experience(METADATA, [], steps), Scales(config, METADATA.spaces, discount=0.5)
     plan = SimpleNamespace(steps=steps, sizes=SimpleNamespace(actions=1, hidden=(4,)))
-    memory = Memory(config, plan, experience, scales, CPU)
+    memory = OnlineReplay(config, plan, experience, scales, CPU)
     for index, (length, terminates) in enumerate(episodes):
         shown = length - (index == len(episodes) - 1)  # the last is still in progress
         for first in range(0, shown, stride):
@@ -61,8 +61,8 @@ EPISODES = st.lists(st.tuples(st.integers(2, 12), st.booleans()), min_size=1, ma
 
 @given(EPISODES, st.integers(1, 5), st.integers(1, 5), st.integers(1, 30))
 def test_windows_stop_at_episode_ends_and_at_the_newest_step(episodes, stride, n_step, capacity):
-    rings = filled_memory(episodes, stride, n_step=n_step, replay_size=capacity).rings
-    rows = rings.unpack(rings.table[: rings.size(REAL)])
+    buffer = filled_memory(episodes, stride, n_step=n_step, replay_size=capacity).rings
+    rows = buffer.unpack(buffer.table[: buffer.size(REAL)])
     expected = {}
     for index, (length, terminates) in enumerate(episodes):
         known = length - (index == len(episodes) - 1)
@@ -80,10 +80,12 @@ def test_windows_stop_at_episode_ends_and_at_the_newest_step(episodes, stride, n
 
 @given(EPISODES, st.integers(1, 5), st.integers(1, 30))
 def test_a_successor_is_the_next_step_of_the_same_episode_or_the_row_itself(episodes, stride, capacity):
-    rings = filled_memory(episodes, stride, continuous_transition=True, replay_size=capacity).rings
+    buffer = filled_memory(episodes, stride, continuous_transition=True, replay_size=capacity).rings
     torch.manual_seed(0)
-    draw = rings.draw(300)
-    first, second = (rings.unpack(rings.rows(each)).features.long().tolist() for each in (draw, rings.following(draw)))
+    draw = buffer.draw(300)
+    first, second = (
+        buffer.unpack(buffer.rows(each)).features.long().tolist() for each in (draw, buffer.following(draw))
+    )
     for (index, step), successor in zip(first, second, strict=True):
         last = episodes[index][0] - 1 - (index == len(episodes) - 1)
         assert successor == [index, min(step + 1, last)]
@@ -118,7 +120,7 @@ def test_blend_distance():
 @pytest.mark.parametrize(("tolerance", "falls"), [(1e-12, True), (1e3, False)])
 def test_beta_falls_only_while_blends_are_too_far_from_real_steps(tolerance, falls):
     torch.manual_seed(0)
-    blender = Blender(filled_memory([(12, False)], 1, continuous_transition=True).rings, (32,), tolerance)
+    blender = Blender(filled_memory([(12, False)], 1, continuous_transition=True).buffer, (32,), tolerance)
     for _ in range(20):
         blender.sample(64)
     assert blender.log_beta < -0.005 if falls else blender.log_beta == 0
@@ -126,17 +128,17 @@ def test_beta_falls_only_while_blends_are_too_far_from_real_steps(tolerance, fal
 
 def prioritised(errors, alpha=0.5, beta=0.4, capacity=None):
     capacities = [0, capacity or len(errors)]
-    rings = Rings(numbered(0, 1), capacities, CPU, Priorities(capacities, alpha, beta))
-    rings.add(1, numbered(0, len(errors)))
-    rings.mix([0, 1])
-    leaves = rings.priorities.leaves + torch.arange(len(errors))
-    rings.priorities.weigh(leaves, torch.tensor(len(errors)), torch.tensor(errors))
-    return rings
+    buffer = ReplayBuffer(numbered(0, 1), capacities, CPU, Priorities(capacities, alpha, beta))
+    buffer.add(1, numbered(0, len(errors)))
+    buffer.mix([0, 1])
+    leaves = buffer.priorities.leaves + torch.arange(len(errors))
+    buffer.priorities.weigh(leaves, torch.tensor(len(errors)), torch.tensor(errors))
+    return buffer
 
 
-def shares(rings, count):
+def shares(buffer, count):
     torch.manual_seed(0)
-    return np.bincount(rings.sample(50_000).reward.long(), minlength=count) / 50_000
+    return np.bincount(buffer.sample(50_000).reward.long(), minlength=count) / 50_000
 
 
 @given(st.lists(st.floats(0, 100, width=32), min_size=1, max_size=70), st.integers(0, 100))
@@ -147,21 +149,21 @@ def test_rows_are_drawn_in_proportion_to_their_priorities(errors, spare):
 
 
 def test_the_loss_is_weighted_and_twins_errors_do_not_cancel():
-    rings = prioritised([1.0, 16.0], beta=0.5)
+    buffer = prioritised([1.0, 16.0], beta=0.5)
     torch.manual_seed(0)
-    batch = rings.sample(50)
+    batch = buffer.sample(50)
     is_rare = batch.reward == 0
     errors = torch.where(is_rare, 9.0, 1.0)
     loss = replay_loss(batch, torch.stack([errors, -errors])[:, None], torch.zeros(50))
     # P is 1/5 and 4/5, so the weights are 1 and 1/2.
     assert loss.item() == pytest.approx(2 * torch.where(is_rare, 81, 0.5).mean().item())
-    np.testing.assert_allclose(shares(rings, 2), [0.75, 0.25], atol=0.01)
+    np.testing.assert_allclose(shares(buffer, 2), [0.75, 0.25], atol=0.01)
 
 
 def test_a_new_row_gets_the_highest_priority_and_a_rewritten_one_keeps_its_own():
-    rings = prioritised([16.0, 1.0, 4.0])
-    rings.add(1, numbered(2, 4), first=2)  # 3 replaces 0
-    np.testing.assert_allclose(shares(rings, 4), np.array([0, 1, 2, 4]) / 7, atol=0.01)
+    buffer = prioritised([16.0, 1.0, 4.0])
+    buffer.add(1, numbered(2, 4), first=2)  # 3 replaces 0
+    np.testing.assert_allclose(shares(buffer, 4), np.array([0, 1, 2, 4]) / 7, atol=0.01)
 
 
 def goal_data(*episodes):

@@ -8,8 +8,8 @@ import torch
 
 import mbrl
 from helpers import run_json
-from mbrl.training.online.actors import LocalActor
-from mbrl.training.online.pixel_agent import PixelAgent
+from mbrl.online.pixels.agent import PixelAgent
+from mbrl.online.workers import LocalWorker
 from mbrl_datasets.errors import MbrlError
 from pixels.dots import Dots
 
@@ -82,13 +82,13 @@ def test_rig_never_learns_from_the_environments_reward():
 
 
 def test_rig_explores_towards_a_new_imagined_goal_in_each_episode(monkeypatch):
-    goals, gather = [], LocalActor.gather
+    goals, gather = [], LocalWorker.gather
 
     def spy(actor, request, receiver):
         goals.append(tuple(request.rollout.policy.controller.imagined_goal[0].tolist()) if actor.started else None)
         gather(actor, request, receiver)
 
-    monkeypatch.setattr(LocalActor, "gather", spy)
+    monkeypatch.setattr(LocalWorker, "gather", spy)
     policy = train("rig", steps=80, warmup_steps=20, round_steps=10, imagined_share=1)
     assert goals[2::2] == goals[3::2]
     assert len(set(goals[2:])) == 3

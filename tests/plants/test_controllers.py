@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.algorithms.held_model import HeldModel
 from mbrl.config.offline import TD3BCConfig
 from mbrl.config.plant import PlantSettings
-from mbrl.evaluation.plant import plant_scenario
+from mbrl.dynamics.downsampled import DownsampledModel
 from mbrl.optim.device import seeded
-from mbrl.training.plant import Plant
+from mbrl.plants.plant import Plant
+from mbrl.plants.scenario import plant_scenario
 
 DWELL = 160
 COLUMNS = {"observation": "T", "setpoint": "aim", "action": "Q", "time": "time", "action_bounds": [0, 100]}
@@ -87,10 +87,10 @@ def test_the_policy_holds_its_action_for_the_stored_period(policy):
 def test_history_is_a_choice_and_the_actor_without_it_ignores_it(dataset, model, policy):
     assert {"gradient", "gradient with history"} < {row["name"] for row in policy.metrics["candidates"]}
     with seeded(0, model.device):
-        entrant = Plant(dataset, model, plant_scenario(model), TD3BCConfig()).entrant()
+        trainee = Plant(dataset, model, plant_scenario(model), TD3BCConfig()).trainee()
         for _ in range(3):
-            entrant.update()
-    from_history = entrant.learner.actor_net.weight0[:, -entrant.features.history_size :]
+            trainee.update()
+    from_history = trainee.learner.actor_net.weight0[:, -trainee.features.history_size :]
     assert not from_history[0].any() and from_history[1].all()
 
 
@@ -102,7 +102,7 @@ def test_a_move_penalty_lowers_travel(dataset, model, policy):
 
 def test_the_condensed_model_follows_the_ensemble(dataset, model):
     with seeded(0, model.device):
-        held = HeldModel(model, 5)
+        held = DownsampledModel(model, 5)
         state = model.step(model.starts(32), torch.full((32, 1), 35.0)).state
         state, actions = state._replace(upcoming=state.upcoming[:, :0]), 15 + 45 * torch.rand(12, 32, 1)
     point, aim = held.point(state), state.observation[..., 1:]
@@ -135,12 +135,12 @@ def test_a_model_that_is_not_trusted_trains_and_chooses_nothing(dataset, model):
 
 def test_a_resumed_learner_matches_an_unbroken_one(dataset, model):
     with seeded(0, model.device):
-        unbroken, resumed = (Plant(dataset, model, plant_scenario(model), TD3BCConfig()).entrant() for _ in range(2))
+        unbroken, resumed = (Plant(dataset, model, plant_scenario(model), TD3BCConfig()).trainee() for _ in range(2))
         unbroken.update()
     resumed.load_state_dict(unbroken.state_dict())
-    for entrant in (unbroken, resumed):
+    for trainee in (unbroken, resumed):
         with seeded(1, model.device):
-            entrant.update()
+            trainee.update()
     torch.testing.assert_close(resumed.state_dict(), unbroken.state_dict(), rtol=0, atol=0)
 
 

@@ -5,15 +5,15 @@ import pytest
 import torch
 
 from dynamics.systems import controlled, lag, log_of, steps_of
-from mbrl.algorithms.actuators import Actuators
 from mbrl.algorithms.model_gradient import model_gradient_loss
+from mbrl.dynamics.actuators import Actuators
 from mbrl.dynamics.response import StepResponse
-from mbrl.evaluation.plant import pace
-from mbrl.evaluation.plant_delay import apparent_delay, longest_plausible_delay
 from mbrl.nets.features import Tracked
 from mbrl.nets.scaling import ActionScale
-from mbrl.training.plant_reward import recover_formula
-from mbrl.training.plant_targets import tracked_columns
+from mbrl.plants.dead_time import apparent_delay, longest_plausible_delay
+from mbrl.plants.reward import recover_formula
+from mbrl.plants.scenario import pace
+from mbrl.plants.targets import tracked_columns
 from mbrl_datasets.expression import RewardExpression
 
 AIM = 5 + steps_of(500, 50, seed=0)

@@ -8,7 +8,7 @@ import mbrl
 from helpers import refusal, run_json
 from mbrl.envs.games import MaxOfTwo
 from mbrl.policies.policy import Policy
-from mbrl.training.online.rewards import RewardUnits
+from mbrl.replay.rewards import RewardScaler
 
 TARGETS, GAME = "my_targets:Targets", "mbrl/MaxOfTwo-v0"
 QUICK = {"steps": 600, "updates_per_step": 0.7, "discount": 0.0, "learning_rate": 0.01, "batch_size": 64}
@@ -61,7 +61,7 @@ def test_training_explores_by_sampling():
 def test_rewards_that_cancel_or_end_at_once_still_get_useful_units():
     for env in ("mbrl/ZeroSum-v0", GAME):
         data = mbrl.collect(env, steps=200)
-        rewards = RewardUnits(0.99).fitted(data).of_dataset(data)
+        rewards = RewardScaler(0.99).fitted(data).of_dataset(data)
         assert rewards.shape == (200, 2) and (rewards.mean(), rewards.std()) == pytest.approx((0, 1), abs=1e-4)
 
 

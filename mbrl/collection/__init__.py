@@ -1,0 +1,1 @@
+"""Real steps: the collector, exploration, sharing among forks and workers, recordings and screens."""

@@ -1,1 +1,0 @@
-"""Real and in-model rollouts, collection, selection and reports."""

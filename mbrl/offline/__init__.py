@@ -1,0 +1,1 @@
+"""The recipe of an offline run, and the training of its candidates."""

@@ -1,0 +1,1 @@
+"""One loop that alternates real steps with updates, for every online learner."""

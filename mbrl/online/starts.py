@@ -1,0 +1,89 @@
+"""What a run may start from: datasets, a fitted model and a policy."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from mbrl.collection.exploration import check_fit, check_same_shapes, policy_input
+from mbrl.data.loading import load_dataset
+from mbrl.nets.controller import ActorController
+from mbrl.nets.mlp import MLP
+from mbrl.policies.loading import load_policy
+from mbrl.policies.policy import Policy
+from mbrl.runs.job import Input
+from mbrl_datasets.dataset import Dataset
+from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.metadata import Spaces
+
+if TYPE_CHECKING:
+    from mbrl.dynamics.model import Model
+
+DatasetLike = Dataset | str | Path
+
+
+@dataclass(frozen=True)
+class WarmStart:
+    datasets: dict[str, Dataset]  # by option name, in replay order
+    model: "Model | None"
+    policy: Policy | None
+    inputs: dict[str, Input]
+
+    @classmethod
+    def load(
+        cls,
+        datasets: Mapping[str, DatasetLike | None],
+        dynamics: "Model | str | Path | None",
+        policy: Policy | str | Path | None,
+    ) -> "WarmStart":
+        loaded, inputs, model = {}, {}, None
+        for name, given in datasets.items():
+            if given is not None:
+                loaded[name] = dataset = load_dataset(given)
+                inputs[name] = Input(dataset.content_hash, None if isinstance(given, Dataset) else given)
+                if dataset.rewards is None or not dataset.usable.any():
+                    raise MbrlError(f"--{name} has no rewarded steps to learn from. Add them with `mbrl data relabel`.")
+        if dynamics is not None:
+            from mbrl.dynamics.loading import load_model
+
+            model = load_model(dynamics)
+            inputs["dynamics"] = Input(model.content_hash, model.path)
+            if not model.has_reward:
+                raise MbrlError("--dynamics predicts no reward. Fit it on a dataset that has rewards.")
+        if policy is not None:
+            policy = load_policy(policy)
+            inputs["from"] = policy_input(policy)
+            if not isinstance(policy.controller, ActorController):
+                raise MbrlError(
+                    f"--from needs a trained actor, and this policy is a {policy.controller.kind}. "
+                    "Record it with `mbrl collect --policy`, and pass that file as --dataset."
+                )
+        return cls(loaded, model, policy, inputs)
+
+    @property
+    def actor(self) -> MLP | None:
+        return None if self.policy is None else self.policy.controller.get_submodule("net")  # type: ignore[return-value]
+
+    def env_args(self, env: object) -> dict[str, Any]:
+        """The arguments stored with the first input that came from this environment."""
+        origins: list[Any] = [part.info for part in (self.policy, self.model) if part is not None]
+        origins += [dataset.metadata for dataset in self.datasets.values()]
+        return next((origin.env_args for origin in origins if origin.env_id == env), {})
+
+    def columns(self, spaces: Spaces) -> Spaces:
+        """The environment's spaces, with the names and roles that the model or a dataset gives its columns."""
+        named = self.model or next(iter(self.datasets.values()), None)
+        if named is None:
+            return spaces
+        fields = ("observation_names", "observation_roles", "action_names")
+        return msgspec.structs.replace(spaces, **{field: getattr(named.spaces, field) for field in fields})
+
+    def check(self, spaces: Spaces, name: str) -> None:
+        """Refuse inputs that describe another system than the environment `name`."""
+        check_fit(self.policy, spaces, name)
+        for option, dataset in self.datasets.items():
+            check_same_shapes(dataset.spaces, spaces, f"--{option}", name)
+        if self.model is not None:
+            check_same_shapes(self.model.spaces, spaces, "--dynamics", name)

@@ -1,0 +1,1 @@
+"""What is special to the log of a running process."""

@@ -1,1 +1,0 @@
-"""The offline loop and the online loop."""

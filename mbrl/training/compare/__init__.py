@@ -1,1 +1,0 @@
-"""`compare`: what a model, the log and a few real episodes say about saved policies."""

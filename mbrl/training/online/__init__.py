@@ -1,1 +1,0 @@
-"""`train-online`: one loop that alternates real steps with updates, for every online learner."""
