@@ -5,17 +5,17 @@ env: Pendulum-v1  # Gymnasium id, such as my_module:MyEnv-v0.
 
 collect:
   env_args: null  # Keyword arguments for the environment.
+  sample: null  # Draw a stochastic policy's actions, in place of taking its usual one. [false]
+  step_timeout: null  # Seconds after which a reset or step counts as hung. [60.0]
+  seed: null  # Fixes all randomness. [0]
   steps: 50000  # Steps to record.
   policy: null  # A policy folder, module:callable, or random. [random]
   noise: null  # Deviation of Gaussian action noise, in half action ranges. [0.0]
   ou_theta: null  # Makes that noise Ornstein-Uhlenbeck, with this pull to zero.
   random_share: null  # Share of the steps that take a uniformly random action. [0.0]
-  sample: null  # Draw a stochastic policy's actions, in place of taking its usual one. [false]
   envs: null  # Copies of the environment in a process. Use 1 for hardware. [32]
-  step_timeout: null  # Seconds after which a reset or step counts as hung. [60.0]
   workers: null  # Run episodes in this many local processes.
   scheduler: null  # Run episodes on the Dask cluster at this address.
-  seed: null  # Fixes all randomness. [0]
 
 import:
   observation: null  # A measured column, by name or position from 0; or a sensor's key.
@@ -69,7 +69,6 @@ train-offline:
   control_period: null  # Plants: logged steps for which an action is held. Follows the settling time.
   move_penalty: null  # Plants: reward lost for moving the actuators across their whole range. Small.
   disturbance: null  # Plants: largest constant input disturbance, as a share of the actuator's range. [0.25]
-  gradient_updates: null  # Plants: updates of the actors that learn through the model. 300, or updates up to 1,000.
   preset: null  # paper: the published recipe, with one candidate and no selection.
   updates: null  # Critic updates per candidate. Follows the data.
   hidden: null  # Hidden layer widths, such as [256,256]. Follows the data.
@@ -84,6 +83,7 @@ train-offline:
   scale_observations: null  # Standardise each observation column. [true]
   observation_epsilon: null  # Added to each column's deviation before dividing. [0.0]
   select: null  # Rank candidates against cloning inside a dynamics model. [true]
+  gradient_updates: null  # Plants: updates of the actors that learn through the model. 300, or updates up to 1,000.
   minutes: null  # Fit the training into this much wall time.
   precision: null  # auto, fp32 or bf16, for hidden layers. [auto]
   compile: null  # auto compiles runs long enough to repay it. [auto]
@@ -91,7 +91,7 @@ train-offline:
   device: null  # auto, cpu, cuda or cuda:N. [auto]
   alpha: null  # td3bc: Train only this weight of value against cloning.
   alphas: null  # td3bc: The candidates' weights. Follows the data.
-  seeds: null  # td3bc: Stacked tries at each candidate, with their own weights and batches. [1]
+  seeds: null  # td3bc: Stacked tries at each candidate, on their own batches. [1]
   target_noise: null  # td3bc, rebrac: Deviation of the noise on target actions. [0.2]
   target_noise_clip: null  # td3bc, rebrac: Limit of that noise. [0.5]
   saturation_penalty: null  # td3bc: Keeps the actor's tanh from saturating. [0.001]
@@ -99,7 +99,7 @@ train-offline:
   actor_delay: null  # td3bc, rebrac: Critic updates per actor update. [2]
   best_fraction: null  # bc: Clone only the best episodes, up to this share of the steps.
   best_fractions: null  # bc: The candidates' shares. [[1.0]]
-  algos: null  # auto: The algorithms that race. [["td3bc","rebrac","iql"]]
+  algos: null  # auto: Those that race. [["td3bc","rebrac","iql"]]
   actor_beta: null  # rebrac: Train only this weight of cloning in the actor loss.
   actor_betas: null  # rebrac: The candidates' values of it. [[1.0,0.1,0.02,0.004]]
   critic_beta: null  # rebrac: Weight of cloning in the value target. [0.01]
@@ -116,7 +116,7 @@ train-offline:
   action_samples: null  # cql: Actions drawn from each of the three proposals. [1]
   orthogonal: null  # cql: Start from orthogonal weights. [false]
   temperature: null  # awac: Train only this λ. The lower, the greedier.
-  temperatures: null  # awac: The candidates' values of it. [[3.0,1.0,0.3]]
+  temperatures: null  # awac: The candidates' λ. [[3.0,1.0,0.3]]
   actor_hidden: null  # awac: The actor's hidden widths. Follows hidden.
   horizon: null  # mopo, mobile: Steps in each model rollout. [5]
   rollout_starts: null  # mopo, mobile: Logged states that start a round. [500]
@@ -230,10 +230,10 @@ train-online:
 
 evaluate:
   env_args: null  # Keyword arguments for the environment.
-  episodes: null  # Episodes to average. [100]
   sample: null  # Draw a stochastic policy's actions, in place of taking its usual one. [false]
-  envs: null  # Copies of the environment in a process. Use 1 for hardware. [100]
   step_timeout: null  # Seconds after which a reset or step counts as hung. [60.0]
+  seed: 1000  # Fixes all randomness. [0]
+  episodes: null  # Episodes to average. [100]
+  envs: null  # Copies of the environment in a process. Use 1 for hardware. [100]
   workers: null  # Run episodes in this many local processes.
   scheduler: null  # Run episodes on the Dask cluster at this address.
-  seed: 1000  # Fixes all randomness. [0]

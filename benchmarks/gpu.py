@@ -8,13 +8,14 @@ from common import WORK, print_header, print_row
 
 import mbrl
 from mbrl.config.algorithms import TRAIN_OFFLINE
-from mbrl.offline.trainee import build_trainee
+from mbrl.offline.recipe import learner_spec
+from mbrl.offline.trainee import Trainee
 from mbrl.optim.accelerate import accelerate
 
 
 def rate(data, seeds, accelerated, calls):
-    config = TRAIN_OFFLINE.resolve(preset="paper", seeds=seeds)
-    trainee = build_trainee(config, data, None, torch.device("cuda"))
+    config = TRAIN_OFFLINE.resolve(preset="paper", seeds=seeds, device="cuda")
+    trainee = Trainee(learner_spec(config, data, {}), data, None)
     update = accelerate(trainee, trainee.update, trainee.calls, "auto") if accelerated else trainee.update
     for count in (20, calls):
         torch.cuda.synchronize()

@@ -14,7 +14,8 @@ from common import WORK, print_header, print_row
 from suite_data import public_policy
 
 import mbrl
-from mbrl.collection.episodes import EpisodeSpec, run_task
+from mbrl.collection.episodes import EpisodeSpec
+from mbrl.collection.runner import run_task
 from mbrl.envs.source import EnvSource
 from mbrl.runs.executor import open_executor
 

@@ -15,34 +15,25 @@ os.environ.setdefault("GOMP_SPINCOUNT", "1000")
 if "mbrl_cli" not in sys.modules:
     importlib.import_module("mbrl.envs")
 
+_RUNNING = ("collect", "compare", "evaluate", "export", "play")
+_LEARNING = ("fit_dynamics", "plan", "train_offline", "train_online")
+_EDITS = ("export_dataset", "filter_dataset", "merge_datasets", "relabel_dataset", "split_dataset")
 _EXPORTS = {
+    **{name: f"mbrl.api.{name}" for name in _RUNNING + _LEARNING},
+    **dict.fromkeys(_EDITS, "mbrl.data.editing"),
     "Dataset": "mbrl_datasets.dataset",
     "Evaluation": "mbrl.api.evaluate",
     "MbrlError": "mbrl_datasets.errors",
     "Model": "mbrl.dynamics.model",
     "ModelEnv": "mbrl.dynamics.env",
     "Policy": "mbrl.policies.policy",
-    "collect": "mbrl.api.collect",
-    "compare": "mbrl.api.compare",
-    "evaluate": "mbrl.api.evaluate",
-    "export": "mbrl.api.export",
-    "export_dataset": "mbrl.data.editing",
-    "filter_dataset": "mbrl.data.editing",
-    "fit_dynamics": "mbrl.dynamics.fit",
-    "import_dataset": "mbrl.data.importing",
+    "import_dataset": "mbrl.api.reading",
     "init": "mbrl.project.init",
-    "inspect_dataset": "mbrl.data.inspection",
+    "inspect_dataset": "mbrl.api.reading",
     "load_dataset": "mbrl.data.loading",
     "load_model": "mbrl.dynamics.loading",
     "load_policy": "mbrl.policies.loading",
-    "merge_datasets": "mbrl.data.editing",
-    "plan": "mbrl.api.plan",
-    "play": "mbrl.api.play",
-    "relabel_dataset": "mbrl.data.editing",
-    "split_dataset": "mbrl.data.editing",
     "sweep": "mbrl.sweeps.sweep",
-    "train_offline": "mbrl.api.train_offline",
-    "train_online": "mbrl.api.train_online",
 }
 __all__ = list(_EXPORTS)
 

@@ -5,14 +5,16 @@ from typing import Any
 
 import click
 
+import mbrl
 from mbrl.config.data import EXPORT_DATA, FILTER, MERGE, RELABEL, SPLIT
+from mbrl.runs.recorder import prestart
 from mbrl_cli.options import output_options, settings_options, show
 
 dataset_argument = click.argument("dataset")
 
 
 @click.group("data")
-def command() -> None:
+def data() -> None:
     """Merge, split, filter, relabel or export datasets. The sources are never changed.
 
     \b
@@ -22,16 +24,12 @@ def command() -> None:
 
 
 def _run(function: str, source: object, out: Path, as_json: bool, *following: object, **arguments: Any) -> None:
-    from mbrl.runs.recorder import prestart
-
     prestart()
-    from mbrl.data import editing
-
-    result = getattr(editing, function)(source, out, **arguments)
+    result = getattr(mbrl, function)(source, out, **arguments)
     show(result.metrics, result.summary(), ["mbrl", *(following or ("inspect", out))], as_json)
 
 
-@command.command("merge")
+@data.command("merge")
 @click.argument("datasets", nargs=-1, required=True)
 @output_options("FILE")
 @settings_options(MERGE, "seed")
@@ -45,7 +43,7 @@ def merge(datasets: tuple[str, ...], **arguments: Any) -> None:
     _run("merge_datasets", datasets, **arguments)
 
 
-@command.command("split")
+@data.command("split")
 @dataset_argument
 @output_options("DIR")
 @settings_options(SPLIT, *SPLIT.settings)
@@ -60,7 +58,7 @@ def split(dataset: str, out: Path, as_json: bool, **arguments: Any) -> None:
     _run("split_dataset", dataset, out, as_json, *following, **arguments)
 
 
-@command.command("filter")
+@data.command("filter")
 @dataset_argument
 @output_options("FILE")
 @settings_options(FILTER, *FILTER.settings)
@@ -74,7 +72,7 @@ def filter_(dataset: str, **arguments: Any) -> None:
     _run("filter_dataset", dataset, **arguments)
 
 
-@command.command("relabel")
+@data.command("relabel")
 @dataset_argument
 @output_options("FILE")
 @settings_options(RELABEL, *RELABEL.settings)
@@ -88,7 +86,7 @@ def relabel(dataset: str, **arguments: Any) -> None:
     _run("relabel_dataset", dataset, **arguments)
 
 
-@command.command("export")
+@data.command("export")
 @dataset_argument
 @output_options("PATH")
 @settings_options(EXPORT_DATA, *EXPORT_DATA.settings)

@@ -1,8 +1,8 @@
 """The entry point. Subcommands import the library only when they run, so that `--help` is instant."""
 
 import gc
-import importlib
 import logging
+import pkgutil
 import sys
 
 import click
@@ -10,22 +10,22 @@ import click
 from mbrl.version import __version__
 from mbrl_datasets.errors import MbrlError
 
-# In pipeline order. Each is the attribute `command` of a module in this package.
+# In pipeline order. Only the module of the one that runs is imported.
 COMMANDS = {
-    "init": ("init", "Write a DVC project for your own data."),
-    "collect": ("collect", "Record a dataset from an environment."),
-    "import": ("import_", "Convert a dataset or plant log."),
-    "inspect": ("inspect", "Show what a dataset holds."),
-    "data": ("data", "Merge, split, filter, relabel or export datasets."),
-    "fit-dynamics": ("fit_dynamics", "Fit a dynamics model to a dataset."),
-    "train-offline": ("train_offline", "Train a policy from a dataset alone."),
-    "train-online": ("train_online", "Train a policy in an environment."),
-    "plan": ("plan", "Make a planning controller from a model."),
-    "evaluate": ("evaluate", "Score a policy in an environment or a model."),
-    "play": ("play", "Watch a policy, or record it as MP4 or GIF."),
-    "compare": ("compare", "Rank saved policies."),
-    "sweep": ("sweep", "Run many seeds and settings."),
-    "export": ("export", "Write a policy as ONNX or as an MLflow model."),
+    "init": ("reading:init", "Write a DVC project for your own data."),
+    "collect": ("running:collect", "Record a dataset from an environment."),
+    "import": ("reading:import_", "Convert a dataset or plant log."),
+    "inspect": ("reading:inspect", "Show what a dataset holds."),
+    "data": ("data:data", "Merge, split, filter, relabel or export datasets."),
+    "fit-dynamics": ("learning:fit_dynamics", "Fit a dynamics model to a dataset."),
+    "train-offline": ("learning:train_offline", "Train a policy from a dataset alone."),
+    "train-online": ("learning:train_online", "Train a policy in an environment."),
+    "plan": ("learning:plan", "Make a planning controller from a model."),
+    "evaluate": ("running:evaluate", "Score a policy in an environment or a model."),
+    "play": ("running:play", "Watch a policy, or record it as MP4 or GIF."),
+    "compare": ("running:compare", "Rank saved policies."),
+    "sweep": ("sweep:sweep", "Run many seeds and settings."),
+    "export": ("running:export", "Write a policy as ONNX or as an MLflow model."),
 }
 
 
@@ -34,7 +34,7 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return importlib.import_module(f"mbrl_cli.{COMMANDS[cmd_name][0]}").command if cmd_name in COMMANDS else None
+        return pkgutil.resolve_name(f"mbrl_cli.{COMMANDS[cmd_name][0]}") if cmd_name in COMMANDS else None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):

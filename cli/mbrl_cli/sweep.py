@@ -6,22 +6,11 @@ from typing import Any
 
 import click
 
+import mbrl
 from mbrl.config.settings import Section, parse_yaml
 from mbrl.config.sweep import SWEEP, SWEPT_COMMANDS
+from mbrl.runs.recorder import prestart
 from mbrl_cli.options import PATH, output_options, settings_options, show
-
-_OPTIONS = (
-    "seeds",
-    "trials",
-    "batch",
-    "env",
-    "env_args",
-    "episodes",
-    "evaluation_seed",
-    "workers",
-    "scheduler",
-    "seed",
-)
 
 
 class _WithSweptCommand(Section[Any]):
@@ -39,8 +28,10 @@ class _WithSweptCommand(Section[Any]):
 @click.option("--grid", "lists", metavar="KEY=A,B,…", multiple=True, help="Values to try. Repeatable.")
 @click.option("--search", "ranges", metavar="KEY=LOW..HIGH", multiple=True, help="A range for Optuna. Repeatable.")
 @click.option("--dynamics", type=PATH, metavar="DIR", help="A fitted model for every trial.")
-@settings_options(_WithSweptCommand(SWEEP.name, SWEEP.configs), *_OPTIONS)
-def command(swept: str, lists: tuple[str, ...], ranges: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+@settings_options(
+    _WithSweptCommand(SWEEP.name, SWEEP.configs), *(name for name in SWEEP.settings if name not in ("grid", "search"))
+)
+def sweep(swept: str, lists: tuple[str, ...], ranges: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
     """Run COMMAND (train-offline, train-online or fit-dynamics) with many seeds and settings, and rank them.
 
     --set gives a setting of COMMAND to every trial. A rerun skips finished trials, also after you add seeds or values.
@@ -51,15 +42,11 @@ def command(swept: str, lists: tuple[str, ...], ranges: tuple[str, ...], as_json
       mbrl sweep train-offline data.h5 --search learning_rate=1e-4..1e-2 --trials 20 --out search
       mbrl sweep train-online --env Pendulum-v1 --set steps=1000 --grid algo=ddpg,sddpg --out online
     """
-    from mbrl.runs.recorder import prestart
-
     prestart()
     for name, pairs in (("grid", lists), ("search", ranges)):
         if pairs:
             arguments[name] = _spaces(pairs, f"--{name}")
-    from mbrl.sweeps.sweep import sweep
-
-    result = sweep(swept, **arguments)
+    result = mbrl.sweep(swept, **arguments)
     best: Path | None = result.best_folder
     if swept == "fit-dynamics":
         following = ["train-offline", arguments["dataset"], "--dynamics", best, "--out", "policy"]

@@ -8,12 +8,13 @@ from numpy.typing import NDArray
 from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.ends import settle_ends, without_reset_steps
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.metadata import Metadata, Spaces
+from mbrl_datasets.metadata import Metadata, Spaces, system_of
 from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.recording import Recording
 from mbrl_datasets.spaces import column_names
 
 MOST_GUESSED_CHOICES = 1000
+_ARRAYS = ("observations", "rewards", "agent_rewards", "next_observations", "terminals", "timeouts", "unfinished")
 
 
 def assemble(recording: Recording, options: ReadOptions) -> Dataset:
@@ -30,14 +31,8 @@ def assemble(recording: Recording, options: ReadOptions) -> Dataset:
         recording.next_observations[~has_next] = recording.observations[~has_next]
     same_env = options.env in (None, recording.env_id)
     return Dataset(
-        observations=recording.observations,
+        **{name: getattr(recording, name) for name in _ARRAYS},
         actions=actions,
-        rewards=recording.rewards,
-        agent_rewards=recording.agent_rewards,
-        next_observations=recording.next_observations,
-        terminals=recording.terminals,
-        timeouts=recording.timeouts,
-        unfinished=recording.unfinished,
         has_next=has_next,
         metadata=Metadata(
             spaces=recording.spaces,
@@ -57,21 +52,12 @@ def recording_of(dataset: Dataset) -> Recording:
     return Recording(
         format=metadata.origin.get("format", "mbrl"),
         spaces=dataset.spaces,
-        observations=dataset.observations,
+        **{name: getattr(dataset, name) for name in (*_ARRAYS, "has_next")},
         actions=dataset.actions[:, None] + dataset.spaces.discrete_start if discrete else dataset.actions,
-        rewards=dataset.rewards,
-        agent_rewards=dataset.agent_rewards,
-        terminals=dataset.terminals,
-        timeouts=dataset.timeouts,
-        unfinished=dataset.unfinished,
-        next_observations=dataset.next_observations,
-        has_next=dataset.has_next,
         settled=True,
         discrete=discrete,
-        env_id=metadata.env_id,
-        env_args=metadata.env_args,
+        **system_of(metadata),
         reward_expression=metadata.reward_expression,
-        step_seconds=metadata.step_seconds,
         origin=dict(metadata.origin),
     )
 

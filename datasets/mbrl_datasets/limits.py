@@ -29,6 +29,14 @@ def require_memory(size: float) -> None:
         )
 
 
+def require_room(size: float, what: str, remedy: str) -> None:
+    """For work that is still to come, so against all of the machine's memory."""
+    import psutil
+
+    if size > (total := psutil.virtual_memory().total):
+        raise MbrlError(f"{what} need {size / 1e9:,.0f} GB of memory, and this machine has {total / 1e9:.0f}. {remedy}")
+
+
 def free_memory() -> int:
     import psutil
 

@@ -41,6 +41,15 @@ class Spaces(msgspec.Struct, frozen=True, kw_only=True):
     def action_size(self) -> int:
         return len(self.action_names)
 
+    @property
+    def names(self) -> tuple[str, ...]:
+        return self.observation_names + self.action_names
+
+    def by_name(self, observations: Any, actions: Any) -> dict[str, Any]:
+        """The columns of arrays or tensors, as a formula takes them."""
+        columns = (values[..., column] for values in (observations, actions) for column in range(values.shape[-1]))
+        return dict(zip(self.names, columns, strict=True))
+
     def key_columns(self, key: str) -> slice:
         """Where one leaf of a Dict or Tuple observation lies."""
         keys, widths = zip(*self.observation_keys, strict=True)
@@ -78,3 +87,8 @@ def numbered_spaces(
         action_high=action_high,
         discrete_actions=discrete_actions,
     )
+
+
+def system_of(described: Any) -> dict[str, Any]:
+    """What a dataset's, model's or policy's description passes on to whatever is made from it."""
+    return {name: getattr(described, name) for name in ("env_id", "env_args", "step_seconds")}

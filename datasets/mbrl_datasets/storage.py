@@ -51,14 +51,8 @@ def read_own(store: Store) -> Dataset:
         raise MbrlError(f"It has dataset format version {version}, and this mbrl reads up to {VERSION}. Upgrade mbrl.")
     optional = [name for name in ("rewards", "agent_rewards") if name in store.names]
     arrays = store.read(["observations", "actions", "next_observations", *FLAGS, *optional])
-    dataset = Dataset(
-        observations=arrays["observations"],
-        actions=arrays["actions"],
-        rewards=arrays.get("rewards"),
-        agent_rewards=arrays.get("agent_rewards"),
-        next_observations=arrays["next_observations"],
-        metadata=msgspec.json.decode(attributes["metadata"], type=Metadata),
-        **{name: arrays[name].astype(np.bool_, copy=False) for name in FLAGS},
-    )
+    arrays |= {name: arrays[name].astype(np.bool_, copy=False) for name in FLAGS}
+    metadata = msgspec.json.decode(attributes["metadata"], type=Metadata)
+    dataset = Dataset(rewards=arrays.pop("rewards", None), metadata=metadata, **arrays)
     check_structure(dataset)
     return dataset

@@ -13,6 +13,12 @@ def labelled_lines(facts: Mapping[str, str]) -> str:
     return "\n".join(f"{label:<14}{text}" for label, text in facts.items())
 
 
+def figures_table(cells: Sequence[Sequence[str]]) -> list[str]:
+    """Lines with each row's label on the left, and its figures aligned on the right."""
+    first, *widths = (max(map(len, column)) for column in zip(*cells, strict=True))
+    return ["  ".join([label.ljust(first), *map(str.rjust, figures, widths)]) for label, *figures in cells]
+
+
 def text_table(header: Sequence[str], rows: Sequence[Sequence[object]], shown: int = 60) -> str:
     cells = [list(header), *([cell_text(value) for value in row] for row in rows[:shown])]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -13,7 +13,6 @@ from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.expression import RewardExpression
 from mbrl_datasets.limits import require_memory
-from mbrl_datasets.metadata import Spaces
 from mbrl_datasets.validation import list_rows
 
 
@@ -132,7 +131,7 @@ def merge(datasets: Sequence[Dataset], labels: Sequence[str]) -> Dataset:
     for dataset, label in zip(datasets, labels, strict=True):
         aligned.append(_align(dataset, first, f"{label} and {labels[0]}"))
         _check_mergeable(aligned[-1], first, f"{label} and {labels[0]}")
-        renamed = _names(aligned[-1].spaces) != _names(first.spaces)
+        renamed = aligned[-1].spaces.names != first.spaces.names
         for note in (*dataset.metadata.notes, *[f"Columns are matched to those of {labels[0]} by position."] * renamed):
             noted.setdefault(note, []).append(label)
     notes = [note if len(who) == len(labels) else f"{', '.join(who[:3])}: {note}" for note, who in noted.items()]
@@ -167,10 +166,6 @@ def merge(datasets: Sequence[Dataset], labels: Sequence[str]) -> Dataset:
     )
 
 
-def _names(spaces: Spaces) -> tuple[str, ...]:
-    return spaces.observation_names + spaces.action_names
-
-
 def _align(dataset: Dataset, first: Dataset, pair: str) -> Dataset:
     """Reorder the same columns into the first dataset's order."""
     own, wanted = dataset.spaces, first.spaces
@@ -184,9 +179,7 @@ def _align(dataset: Dataset, first: Dataset, pair: str) -> Dataset:
             for size, kind in zip(sizes, kinds, strict=True)
         ]
         raise MbrlError(f"{pair} do not fit together: {shapes[0]}, against {shapes[1]}. Merge data of one system.")
-    if all(
-        name == other or name not in _names(wanted) for name, other in zip(_names(own), _names(wanted), strict=True)
-    ):
+    if all(name == other or name not in wanted.names for name, other in zip(own.names, wanted.names, strict=True)):
         return dataset
     if {*own.observation_names} != {*wanted.observation_names} or {*own.action_names} != {*wanted.action_names}:
         raise MbrlError(f"{pair} use the same names for different columns. Import both with the same columns.")
@@ -204,7 +197,7 @@ def _align(dataset: Dataset, first: Dataset, pair: str) -> Dataset:
 def _check_mergeable(dataset: Dataset, first: Dataset, pair: str) -> None:
     steps = [other.metadata.step_seconds for other in (dataset, first)]
     formulas = [other.metadata.reward_expression for other in (dataset, first)]
-    same_names = _names(dataset.spaces) == _names(first.spaces)
+    same_names = dataset.spaces.names == first.spaces.names
     same_text = dataset.metadata.origin.get("reward") == first.metadata.origin.get("reward")
     if dataset.spaces.observation_roles != first.spaces.observation_roles:
         raise MbrlError(f"{pair} give their columns different roles. Import both with the same options.")

@@ -3,26 +3,23 @@
 import torch
 from torch import Tensor
 
-from mbrl.algorithms.advantages import advantage_weights, weighted_likelihood_loss
 from mbrl.algorithms.learner import Learner
-from mbrl.algorithms.task import Sizes, Task
-from mbrl.algorithms.values import replay_loss, td_target
-from mbrl.config.algorithms import AWACConfig, candidates
+from mbrl.algorithms.task import Sizes
+from mbrl.algorithms.values import advantage_weights, replay_loss, td_target, weighted_likelihood_loss
+from mbrl.config.algorithms import AWACConfig
 from mbrl.nets.actor_critic import Critic, frozen_copy
 from mbrl.nets.gaussian import GaussianActor
 from mbrl.optim.adam import track
-from mbrl.replay.transitions import Batch, Sampler
+from mbrl.replay.transitions import Sampler
 
 
 class AWAC(Learner):
-    """`clone`, `update_critic` and `update` are its stages."""
-
     sharpness: Tensor
 
     def __init__(self, config: AWACConfig, sizes: Sizes) -> None:
         super().__init__()
         self.config, self.sizes = config, sizes
-        temperatures = candidates(config.temperature, config.temperatures)
+        temperatures = config.varied_values
         self.labels = [f"awac temperature={temperature:g}" for temperature in temperatures]
         self.register_buffer("sharpness", 1 / torch.tensor(temperatures)[:, None])
         members = (len(temperatures),)
@@ -38,32 +35,19 @@ class AWAC(Learner):
         self.actor_optimiser.minimise(loss)
         return {"cloning_loss": loss.detach()}
 
-    def update_critic(self, sample: Sampler) -> dict[str, Tensor]:
-        batch = sample(self.sizes.batch_size)
-        return {"critic_loss": self._fit_critic(batch, self.critic(batch.features, batch.action))}
-
     def update(self, sample: Sampler) -> dict[str, Tensor]:
         config, batch = self.config, sample(self.sizes.batch_size)
         # The critic's own pass also gives Q(s, a) for the advantage.
         q, mean = self.critic(batch.features, batch.action), self.actor(batch.features)
         with torch.no_grad():
             advantage = q.amin(0) - self.critic(batch.features, self.actor.sample(mean)).amin(0)
-        value_loss = self._fit_critic(batch, q)
+            next_action = self.actor.sample(self.actor(batch.next_features))
+            next_value = self.target_critic(batch.next_features, next_action).amin(0)
+        value_loss = replay_loss(batch, q, td_target(batch.reward, batch.discount, next_value))
+        self.critic_optimiser.minimise(value_loss)
+        track(self.target_critic, self.critic, self.sizes.tau)
 
         weights = advantage_weights(advantage, self.sharpness, config.max_weight, config.scale_advantages)
         actor_loss = weighted_likelihood_loss(self.actor.log_probability(mean, batch.action), weights)
         self.actor_optimiser.minimise(actor_loss)
-        return {"critic_loss": value_loss, "actor_loss": actor_loss.detach()}
-
-    def _fit_critic(self, batch: Batch, q: Tensor) -> Tensor:
-        with torch.no_grad():
-            next_action = self.actor.sample(self.actor(batch.next_features))
-            next_value = self.target_critic(batch.next_features, next_action).amin(0)
-        loss = replay_loss(batch, q, td_target(batch.reward, batch.discount, next_value))
-        self.critic_optimiser.minimise(loss)
-        track(self.target_critic, self.critic, self.sizes.tau)
-        return loss.detach()
-
-
-def build(config: AWACConfig, task: Task) -> AWAC:
-    return AWAC(config, task.sizes)
+        return {"critic_loss": value_loss.detach(), "actor_loss": actor_loss.detach()}

@@ -6,7 +6,6 @@ from torch import Tensor
 
 from mbrl.algorithms.learner import Learner
 from mbrl.algorithms.task import Task
-from mbrl.config.algorithms import candidates
 from mbrl.config.offline import BCConfig
 from mbrl.nets.actor_critic import Actor
 from mbrl.replay.logged import logged_actions
@@ -33,9 +32,9 @@ class BC(Learner):
     rows: Tensor
     row_counts: Tensor
 
-    def __init__(self, task: Task, fractions: tuple[float, ...]) -> None:
+    def __init__(self, config: BCConfig, task: Task) -> None:
         super().__init__()
-        self.sizes, dataset = task.sizes, task.dataset
+        self.sizes, dataset, fractions = task.sizes, task.dataset, config.varied_values
         self.labels = [cloning_label(fraction) for fraction in fractions]
         self.choices = dataset.spaces.discrete_actions
         self.actor = Actor(
@@ -64,7 +63,3 @@ class BC(Learner):
             loss = cloning_loss(self.actor(features), logged_action)
         self.optimiser.minimise(loss)
         return {"cloning_loss": loss.detach()}
-
-
-def build(config: BCConfig, task: Task) -> BC:
-    return BC(task, candidates(config.best_fraction, config.best_fractions))

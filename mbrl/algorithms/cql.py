@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from mbrl.algorithms.sac_parts import SoftLearner
-from mbrl.algorithms.task import Sizes, Task
+from mbrl.algorithms.task import Sizes
 from mbrl.algorithms.values import critic_loss, td_target
-from mbrl.config.algorithms import CQLConfig, candidates
+from mbrl.config.algorithms import CQLConfig
 from mbrl.nets.gaussian import shared_noise, squashed_sample
 from mbrl.nets.mlp import MLP
 from mbrl.optim.adam import track
@@ -30,7 +30,7 @@ class CQL(SoftLearner):
     weight: Tensor
 
     def __init__(self, config: CQLConfig, sizes: Sizes) -> None:
-        weights = candidates(config.conservative_weight, config.conservative_weights)
+        weights = config.varied_values
         super().__init__(config, sizes, [f"cql conservative_weight={weight:g}" for weight in weights])
         self.samples = config.action_samples
         self.register_buffer("weight", torch.tensor(weights))
@@ -84,7 +84,3 @@ def _make_orthogonal(net: MLP) -> None:
         nn.init.zeros_(bias)
         for weight in weights.data:
             nn.init.orthogonal_(weight, 1e-2 if layer == len(net.layers) else math.sqrt(2))
-
-
-def build(config: CQLConfig, task: Task) -> CQL:
-    return CQL(config, task.sizes)

@@ -3,11 +3,10 @@
 import torch
 from torch import Tensor, nn
 
-from mbrl.algorithms.advantages import advantage_weights, weighted_likelihood_loss
 from mbrl.algorithms.learner import Learner
-from mbrl.algorithms.task import Sizes, Task
-from mbrl.algorithms.values import critic_loss, td_target
-from mbrl.config.algorithms import IQLConfig, candidates
+from mbrl.algorithms.task import Sizes
+from mbrl.algorithms.values import advantage_weights, critic_loss, td_target, weighted_likelihood_loss
+from mbrl.config.algorithms import IQLConfig
 from mbrl.nets.actor_critic import Critic, frozen_copy
 from mbrl.nets.gaussian import GaussianActor
 from mbrl.nets.mlp import MLP, MLPSpec
@@ -26,7 +25,7 @@ class IQL(Learner):
     def __init__(self, config: IQLConfig, sizes: Sizes) -> None:
         super().__init__()
         self.config, self.sizes = config, sizes
-        betas = candidates(config.beta, config.betas)
+        betas = config.varied_values
         self.labels = [f"iql beta={beta:g}" for beta in betas]
         self.register_buffer("beta", torch.tensor(betas)[:, None])
         self.actor = GaussianActor(sizes.features, sizes.actions, sizes.hidden, (len(betas),))
@@ -57,7 +56,3 @@ class IQL(Learner):
         self.actor_optimiser.minimise(actor_loss)
         losses = {"critic_loss": q_loss, "value_loss": value_loss, "actor_loss": actor_loss}
         return {name: loss.detach().expand_as(actor_loss) for name, loss in losses.items()}
-
-
-def build(config: IQLConfig, task: Task) -> IQL:
-    return IQL(config, task.sizes)

@@ -2,8 +2,11 @@
 
 from torch import Tensor, nn
 
+from mbrl.nets.controller import ActorController, Controller
+from mbrl.nets.features import Features
 from mbrl.nets.mlp import MLP
 from mbrl.replay.transitions import Sampler
+from mbrl_datasets.metadata import Spaces
 
 
 class Learner(nn.Module):
@@ -20,6 +23,10 @@ class Learner(nn.Module):
 
     def prepare(self, calls_done: int) -> None:
         """Runs ahead of each call, outside any captured graph: the place for model rollouts."""
+
+    def controller(self, member: int, spaces: Spaces, features: Features) -> Controller:
+        """One candidate as it is now, sharing no weights with the learner: by default, its noise-free action."""
+        return ActorController(spaces, features, self.actor_net.select(member), self.deviations)
 
     @property
     def actor_net(self) -> MLP:

@@ -7,9 +7,7 @@ import torch
 from torch import Tensor
 
 from mbrl.algorithms.rollouts import RolloutLearner, penalised_reward
-from mbrl.algorithms.task import Task
 from mbrl.algorithms.values import critic_loss, td_target
-from mbrl.config.algorithms import MOBILEConfig
 from mbrl.nets.gaussian import shared_noise, squashed_sample
 from mbrl.replay.transitions import Sampler
 
@@ -20,6 +18,8 @@ def bellman_inconsistency(q: Tensor) -> Tensor:
 
 
 class MOBILE(RolloutLearner):
+    penalises_values = True
+
     def update(self, sample: Sampler) -> dict[str, Tensor]:
         batch, stats = self.replay.sample(sample)
         size, ensemble = self.sizes.batch_size, stats.next_features.shape[1:3]
@@ -36,7 +36,3 @@ class MOBILE(RolloutLearner):
         value_loss = self.step_critic(critic_loss(self.critic(batch.features, batch.action), target))
         actor_loss = self.step_actor(batch.features, *self.actor(batch.features))
         return {"critic_loss": value_loss, "actor_loss": actor_loss, "uncertainty": uncertainty.mean(-1)}
-
-
-def build(config: MOBILEConfig, task: Task) -> MOBILE:
-    return MOBILE(config, task, keep_predictions=True)

@@ -57,14 +57,15 @@ class ModelGradient(Learner):
     run: Tensor
     clock: Tensor
     point: Tensor
+    sensor: Tensor  # the noise in its next reading
     memory: Tensor
     queue: Tensor  # the latest actions, along the last axis
 
-    def __init__(self, task: Task, held: DownsampledModel, practice: TrainingRuns) -> None:
+    def __init__(self, task: Task, model: DownsampledModel, runs: TrainingRuns) -> None:
         super().__init__()
         sizes = task.sizes
         # Outside the module tree, since they never change and so need no checkpoint.
-        self._fixed, self._practice = (held, task.features), practice
+        self._fixed, self._runs = (model, task.features), runs
         self.labels = ["gradient", "gradient with history"]
         self.actor = Actor(sizes.features, sizes.actions, sizes.hidden, (_CANDIDATES,))
         self.optimiser = sizes.optimiser(self.actor)
@@ -72,48 +73,49 @@ class ModelGradient(Learner):
         sees[0, :, sizes.features - task.features.history_size :] = 0
         with torch.no_grad():  # weights that start at zero and get no gradient stay there
             self.actor.net.layers[0][0].mul_(sees.mT)
-        rows = (held.model.members, _CANDIDATES * sizes.batch_size)
+        rows = (model.model.members, _CANDIDATES * sizes.batch_size)
         self.register_buffer("sees", sees)
         self.register_buffer("run", torch.zeros(sizes.batch_size, dtype=torch.long))
-        self.register_buffer("clock", torch.full((sizes.batch_size,), practice.replayed.shape[1]))
-        self.register_buffer("point", torch.zeros(*rows, practice.points.shape[1]))
+        self.register_buffer("clock", torch.full((sizes.batch_size,), runs.replayed.shape[1]))
+        self.register_buffer("point", torch.zeros(*rows, runs.points.shape[1]))
+        self.register_buffer("sensor", torch.zeros_like(self.point))
         self.register_buffer("memory", torch.zeros(*rows, task.features.memory_size))
-        self.register_buffer("queue", torch.zeros(*rows, sizes.actions, practice.actuators.queue_length))
+        self.register_buffer("queue", torch.zeros(*rows, sizes.actions, runs.actuators.queue_length))
 
     def update(self, sample: Sampler) -> dict[str, Tensor]:
-        network, practice = self._fixed[0].model.network, self._practice
+        network, runs = self._fixed[0].model.network, self._runs
         reward, output, move, state = (_by_candidate(part.flatten(0, 1)) for part in self._advance(self._restart()))
-        outside = (state - state.clamp(*practice.state_range)) * network.scales.observation.inverse_std[network.states]
+        outside = (state - state.clamp(*runs.state_range)) * network.scales.observation.inverse_std[network.states]
         saturated = _SATURATION_WEIGHT * (output.abs() - _SATURATION).relu()
         unit = float(network.scales.reward.inverse_std)
         excess = torch.cat([outside, saturated], -1)
-        loss = model_gradient_loss(unit * reward[..., 0], move, excess, unit * practice.move_penalty)
+        loss = model_gradient_loss(unit * reward[..., 0], move, excess, unit * runs.move_penalty)
         self.optimiser.minimise(loss, _MAX_NORM)
         return {"actor_loss": loss.detach(), "reward": reward.detach().mean((1, 2))}
 
     def _restart(self) -> Tensor:
         """Give a new run to each row that has finished its own, and say which did."""
-        practice = self._practice
-        runs, periods = practice.replayed.shape[:2]
+        runs = self._runs
+        count, periods = runs.replayed.shape[:2]
         is_new = self.clock >= periods
         # At first all rows are new, and they join at different times so that they do not all restart together.
-        joins = torch.randint_like(self.clock, periods // practice.window) * practice.window * is_new.all()
-        self.run.copy_(torch.where(is_new, torch.randint_like(self.run, runs), self.run))
+        joins = torch.randint_like(self.clock, periods // runs.window) * runs.window * is_new.all()
+        self.run.copy_(torch.where(is_new, torch.randint_like(self.run, count), self.run))
         self.clock.copy_(torch.where(is_new, joins, self.clock))
         return is_new.repeat(_CANDIDATES)[:, None]
 
     def _advance(self, is_new: Tensor) -> Window:
-        (held, features), practice = self._fixed, self._practice
-        bounds, run, members = features.action_scale, self.run.repeat(_CANDIDATES), held.model.members
-        times = self.clock.repeat(_CANDIDATES) + torch.arange(practice.window, device=run.device)[:, None]
-        course = practice.replayed[run, times][:, None].expand(-1, members, -1, -1)
-        actuators = practice.actuators.rows(run)
-        noises = (noise.repeat(1, 1, _CANDIDATES, 1) for noise in held.noise(practice.window, len(self.run)))
+        (model, features), runs = self._fixed, self._runs
+        bounds, run, members = features.action_scale, self.run.repeat(_CANDIDATES), model.model.members
+        times = self.clock.repeat(_CANDIDATES) + torch.arange(runs.window, device=run.device)[:, None]
+        course = runs.replayed[run, times][:, None].expand(-1, members, -1, -1)
+        actuators = runs.actuators.rows(run)
 
-        point = torch.where(is_new, practice.points[run], self.point)
+        point = torch.where(is_new, runs.points[run], self.point)
+        sensor = self.sensor * ~is_new
         steps: list[tuple[Tensor, ...]] = []
-        for replayed, sensor, process in zip(course, *noises, strict=True):
-            reading = held.observation(point + sensor, replayed)
+        for replayed in course:
+            reading = model.observation(point + sensor, replayed)
             if not steps:
                 memory = torch.where(is_new, features.first_memory(reading), self.memory)
             output = self.actor.net(_by_candidate(features.describe(reading, memory)) * self.sees)
@@ -122,15 +124,19 @@ class ModelGradient(Learner):
             if not steps:
                 queue = torch.where(is_new[..., None], action[..., None], self.queue)
             felt = actuators.felt(queue := pushed(queue, action), bounds)
-            point, reward = held(point, held.observation(point, replayed), felt)
+            observation = model.observation(point, replayed)
+            process, sensor = model.noise(point, observation, felt, _CANDIDATES)
+            point, reward = model(point, observation, felt)
             point, memory = point + process, features.remember(reading, action, memory)
             steps.append((reward[..., None], output, queue[..., -2:], point))
 
-        for kept, latest in ((self.point, point), (self.memory, memory), (self.queue, queue)):
+        for kept, latest in ((self.point, point), (self.sensor, sensor), (self.memory, memory), (self.queue, queue)):
             kept.copy_(latest.detach())
-        self.clock += practice.window
+        self.clock += runs.window
         rewards, outputs, pairs, points = (torch.stack(part) for part in zip(*steps, strict=True))
-        return Window(rewards, outputs, (bounds(pairs[..., 1]) - bounds(pairs[..., 0])) / 2, points[..., : held.states])
+        return Window(
+            rewards, outputs, (bounds(pairs[..., 1]) - bounds(pairs[..., 0])) / 2, points[..., : model.states]
+        )
 
 
 def _by_candidate(rows: Tensor) -> Tensor:

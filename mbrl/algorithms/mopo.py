@@ -5,9 +5,7 @@ from torch import Tensor
 
 from mbrl.algorithms.rollouts import RolloutLearner, penalised_reward
 from mbrl.algorithms.sac_parts import soft_value
-from mbrl.algorithms.task import Task
 from mbrl.algorithms.values import critic_loss, td_target
-from mbrl.config.algorithms import MOPOConfig
 from mbrl.replay.transitions import Sampler
 
 
@@ -22,10 +20,3 @@ class MOPO(RolloutLearner):
         value_loss = self.step_critic(critic_loss(self.critic(batch.features, batch.action), target))
         actor_loss = self.step_actor(batch.features, *self.actor(batch.features))
         return {"critic_loss": value_loss, "actor_loss": actor_loss, "uncertainty": stats.disagreement.mean(-1)}
-
-
-def build(config: MOPOConfig, task: Task) -> MOPO:
-    assert task.dataset.rewards is not None
-    # Disagreement has no unit, so λ counts deviations of the reward.
-    reward_unit = float(task.dataset.rewards.std(dtype=float)) * task.reward_scale
-    return MOPO(config, task, keep_predictions=False, penalty_unit=reward_unit)

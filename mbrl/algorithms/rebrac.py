@@ -4,9 +4,9 @@ import torch
 from torch import Tensor
 
 from mbrl.algorithms.learner import Learner
-from mbrl.algorithms.task import Sizes, Task
+from mbrl.algorithms.task import Sizes
 from mbrl.algorithms.values import critic_loss, smoothed_action, td_target
-from mbrl.config.algorithms import ReBRACConfig, candidates
+from mbrl.config.algorithms import ReBRACConfig
 from mbrl.nets.actor_critic import Actor, Critic, frozen_copy
 from mbrl.nets.gaussian import shared_noise
 from mbrl.optim.adam import track
@@ -34,7 +34,7 @@ class ReBRAC(Learner):
     def __init__(self, config: ReBRACConfig, sizes: Sizes) -> None:
         super().__init__()
         self.config, self.sizes = config, sizes
-        betas = candidates(config.actor_beta, config.actor_betas)
+        betas = config.varied_values
         self.labels = [f"rebrac actor_beta={beta:g}" for beta in betas]
         self.updates_per_call = config.actor_delay
         self.register_buffer("actor_beta", torch.tensor(betas))
@@ -64,7 +64,3 @@ class ReBRAC(Learner):
         track(self.target_actor, self.actor, self.sizes.tau)
         track(self.target_critic, self.critic, self.sizes.tau)
         return {"critic_loss": value_loss.detach(), "actor_loss": actor_loss.detach()}
-
-
-def build(config: ReBRACConfig, task: Task) -> ReBRAC:
-    return ReBRAC(config, task.sizes)

@@ -12,7 +12,7 @@ from mbrl.replay.transitions import Sampler
 
 class SAC(SoftLearner):
     def __init__(self, config: SACConfig, sizes: Sizes) -> None:
-        super().__init__(config, sizes, [config.algo])
+        super().__init__(config, sizes, [config.choice])
         self.config = config
 
     @property

@@ -1,16 +1,15 @@
 """What an offline algorithm is built from."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import torch
 
+from mbrl.dynamics.model import Model
+from mbrl.dynamics.scenario import Scenario
 from mbrl.nets.features import Features
 from mbrl.optim.adam import Adam
+from mbrl.replay.rewards import RewardScaler
 from mbrl_datasets.dataset import Dataset
-
-if TYPE_CHECKING:
-    from mbrl.dynamics.model import Model
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,14 +31,12 @@ class Sizes:
         return Adam(module.parameters(), rate_factor * self.learning_rate, decays=self.rate_decay, betas=self.betas)
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Task:
     sizes: Sizes
     dataset: Dataset
     features: Features
     device: torch.device
-    # Learners see (reward − reward_offset) · reward_scale.
-    reward_offset: float = 0.0
-    reward_scale: float = 1.0
-    model: "Model | None" = None
-    model_members: tuple[int, ...] = ()  # those that training may use; the rest are kept for judging it
+    rewards: RewardScaler
+    model: Model | None = None  # only the members that training may use; the rest are kept for judging it
+    scenario: Scenario | None = None  # in which the candidates will be judged

@@ -5,9 +5,8 @@ from torch import Tensor
 
 from mbrl.algorithms.bc import cloning_loss
 from mbrl.algorithms.learner import Learner
-from mbrl.algorithms.task import Sizes, Task
+from mbrl.algorithms.task import Sizes
 from mbrl.algorithms.values import critic_loss, smoothed_action, td_target
-from mbrl.config.algorithms import candidates
 from mbrl.config.offline import TD3BCConfig
 from mbrl.nets.actor_critic import Actor, Critic, frozen_copy
 from mbrl.optim.adam import track
@@ -23,18 +22,13 @@ def td3bc_actor_loss(q: Tensor, action: Tensor, logged_action: Tensor, alpha: Te
     return cloning_loss(action, logged_action) - weight * q.mean(-1)
 
 
-def usual_alphas(actions: int) -> tuple[float, ...]:
-    """From near cloning to nearly pure TD3. The cloning error is averaged, so it holds many actions less firmly."""
-    return (2.5, 10.0, 40.0, 160.0) if actions < 3 else (0.6, 2.5, 10.0, 40.0)
-
-
 class TD3BC(Learner):
     alpha: Tensor
 
     def __init__(self, config: TD3BCConfig, sizes: Sizes) -> None:
         super().__init__()
         self.config, self.sizes = config, sizes
-        alphas = sorted(candidates(config.alpha, config.alphas or usual_alphas(sizes.actions)))
+        alphas = sorted(config.varied_values)
         seeds = [f" #{number + 1}" for number in range(config.seeds)] if config.seeds > 1 else [""]
         self.labels = [f"td3bc alpha={alpha:g}{seed}" for alpha in alphas for seed in seeds]
         members = (len(self.labels),)
@@ -72,7 +66,3 @@ class TD3BC(Learner):
         track(self.target_actor, self.actor, self.sizes.tau)
         track(self.target_critic, self.critic, self.sizes.tau)
         return {"critic_loss": value_loss.detach(), "actor_loss": actor_loss.detach()}
-
-
-def build(config: TD3BCConfig, task: Task) -> TD3BC:
-    return TD3BC(config, task.sizes)

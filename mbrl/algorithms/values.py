@@ -1,5 +1,7 @@
 """Equations that most value learners share."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -28,3 +30,20 @@ def replay_loss(batch: Batch, q: Tensor, target: Tensor) -> Tensor:
 def smoothed_action(action: Tensor, noise: Tensor, clip: float) -> Tensor:
     """TD3's target smoothing (Fujimoto et al., 2018): clip(a + clip(ε, ±c), ±1)."""
     return (action + noise.clamp(-clip, clip)).clamp(-1, 1)
+
+
+def advantage_weights(advantage: Tensor, sharpness: Tensor | float, limit: float, standardise: bool) -> Tensor:
+    """w = min(exp(β·A), limit), with no gradient. Shapes: [*members, batch].
+
+    With `standardise`, A is in deviations from its batch mean, so β means the same for every reward.
+    """
+    advantage = advantage.detach()
+    if standardise:
+        advantage = advantage - advantage.mean(-1, keepdim=True)
+        advantage = advantage * (advantage.square().mean(-1, keepdim=True) + 1e-20).rsqrt()
+    return (sharpness * advantage).clamp(max=math.log(limit)).exp()
+
+
+def weighted_likelihood_loss(log_probability: Tensor, weights: Tensor) -> Tensor:
+    """−mean w·log π(a|s), one loss per member."""
+    return -(weights * log_probability).mean(-1)

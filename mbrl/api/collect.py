@@ -7,15 +7,15 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.collection.episodes import Episode, EpisodeSpec
-from mbrl.collection.exploration import check_fit, check_sampling, policy_input, stored_env_args
 from mbrl.collection.forks import fork_count
 from mbrl.collection.recordings import EpisodeStore, check_memory, to_dataset
 from mbrl.collection.sharing import run_episodes
-from mbrl.config.collect import COLLECT
+from mbrl.config.episodes import COLLECT
 from mbrl.data.figures import overview
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.columns import with_declared_columns
-from mbrl.envs.source import EnvLike, EnvSource
+from mbrl.envs.source import EnvLike
+from mbrl.policies.checks import check_fit
 from mbrl.policies.functions import RANDOM, PolicyLike, resolve_policy
 from mbrl.runs.executor import open_executor
 from mbrl.runs.files import plain
@@ -27,6 +27,7 @@ from mbrl_datasets.metadata import Metadata
 from mbrl_datasets.storage import read_dataset, write_dataset
 
 _CURVE_POINTS = 200
+_ORIGIN = ("steps", "noise", "ou_theta", "random_share", "sample", "envs", "seed")
 
 
 def collect(
@@ -44,24 +45,12 @@ def collect(
     resolved = COLLECT.resolve(config, **settings)
     if resolved.steps is None:
         raise MbrlError("Say how many steps to record with --steps, such as --steps 50000.")
-    actor, env = resolve_policy(resolved.policy if policy is None else policy), resolved.env if env is None else env
-    source = EnvSource.of(env, stored_env_args(actor, env) | resolved.env_args)
-    spec = EpisodeSpec(
-        source=source,
-        policy=actor,
-        seed=resolved.seed,
-        envs=resolved.envs,
-        step_timeout=resolved.step_timeout,
-        noise=resolved.noise,
-        ornstein_uhlenbeck=None if resolved.ou_theta is None else (resolved.ou_theta, 1.0),
-        random_share=resolved.random_share,
-        samples=resolved.sample,
-    )
-    inputs = {} if actor is None else {"policy": policy_input(actor)}
-    origin = {
-        name: getattr(resolved, name)
-        for name in ("steps", "noise", "ou_theta", "random_share", "sample", "envs", "seed")
-    }
+    drift = None if resolved.ou_theta is None else (resolved.ou_theta, 1.0)
+    exploring = {"noise": resolved.noise, "ornstein_uhlenbeck": drift, "random_share": resolved.random_share}
+    actor = resolve_policy(resolved.policy if policy is None else policy)
+    spec = EpisodeSpec.of(resolved, actor, env, resolved.envs, **exploring)
+    source, inputs = spec.source, spec.inputs
+    origin = {name: value for name, value in resolved.as_dict().items() if name in _ORIGIN}
     origin["policy"] = inputs["policy"].content_hash if inputs else RANDOM
     destination = Destination(out, force, metrics, plots, is_file=True)
     with spec.open() as envs:
@@ -126,7 +115,6 @@ class _Steps:
 def _check(spec: EpisodeSpec, envs: EnvBatch, steps: int) -> None:
     spaces = envs.spaces
     check_fit(spec.policy, spaces, envs.source.name)
-    check_sampling(spec.policy, spec.samples)
     if spec.noise and spaces.discrete_actions:
         raise MbrlError(f"{envs.source.name} has discrete actions, so --noise cannot apply. Use --random-share.")
     check_memory(spaces, steps)

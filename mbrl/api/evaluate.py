@@ -1,8 +1,6 @@
 """`evaluate`: a policy's return in an environment or in a model."""
 
-import itertools
 import logging
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,17 +8,16 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
-from mbrl.collection.episodes import Episode, EpisodeSpec, outcomes, team_outcomes
-from mbrl.collection.exploration import check_fit, check_sampling, policy_input, stored_env_args
+from mbrl.collection.episodes import EpisodeSpec, outcomes, team_outcomes
 from mbrl.collection.forks import fork_count
-from mbrl.collection.sharing import run_episodes
-from mbrl.config.evaluate import EVALUATE, EvaluateConfig
-from mbrl.envs.batch import EnvBatch
-from mbrl.envs.source import EnvLike, EnvSource
-from mbrl.policies.functions import FunctionPolicy, PolicyLike, resolve_policy
-from mbrl.runs.executor import Executor, open_executor
+from mbrl.collection.sharing import run_test
+from mbrl.config.episodes import EVALUATE, EvaluateConfig
+from mbrl.envs.source import EnvLike
+from mbrl.policies.checks import check_fit, policy_input
+from mbrl.policies.functions import AnyPolicy, FunctionPolicy, PolicyLike, resolve_policy
+from mbrl.runs.executor import open_executor
 from mbrl.runs.figures import Band, Figure, Line, Panel
-from mbrl.runs.job import Destination, Input, Job, start_job
+from mbrl.runs.job import Destination, Job, start_job
 from mbrl.selection.scores import confidence_interval, d4rl_score
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.teams import returns_text
@@ -28,7 +25,6 @@ from mbrl_datasets.validation import require_one_agent_on_vectors
 
 if TYPE_CHECKING:
     from mbrl.dynamics.model import Model
-    from mbrl.policies.policy import Policy
 
 logger = logging.getLogger(__name__)
 
@@ -91,23 +87,10 @@ def evaluate(
     if (env is not None) == (dynamics is not None) and (env is not None or resolved.env is None):
         raise MbrlError("Give one of --env, to run the policy in an environment, and --dynamics, to run it in a model.")
     actor, destination = resolve_policy(policy), Destination(metrics=metrics, plots=plots)
-    check_sampling(actor, resolved.sample)
     if dynamics is not None:
         return _in_model(actor, dynamics, resolved, destination)
-    env = resolved.env if env is None else env
-    source = EnvSource.of(env, stored_env_args(actor, env) | resolved.env_args)
-    if source.args != resolved.env_args:
-        logger.info("Using the environment arguments stored with the policy: %s", dict(source.args))
-    spec = EpisodeSpec(
-        source=source,
-        policy=actor,
-        seed=resolved.seed,
-        envs=min(resolved.envs, resolved.episodes),
-        step_timeout=resolved.step_timeout,
-        samples=resolved.sample,
-        is_test=True,
-    )
-    inputs = {} if actor is None else {"policy": policy_input(actor)}
+    spec = EpisodeSpec.of(resolved, actor, env, min(resolved.envs, resolved.episodes), is_test=True)
+    source, inputs = spec.source, spec.inputs
     extra = {"env": source.name, "env_args": source.args}
     with spec.open() as envs:
         check_fit(actor, envs.spaces, source.name)
@@ -120,50 +103,14 @@ def evaluate(
             episodes = run_test(spec, envs, resolved.episodes, executor, advance, forks)
             returns = np.array([episode.rewards.sum() for episode in episodes])
             found: dict[str, Any] = {"env": source.name, "mean_length": float(np.mean([*map(len, episodes)]))}
-            found |= outcomes(episodes) | team_outcomes(episodes, envs.spaces)
+            found |= {"ci95": confidence_interval(returns)} | outcomes(episodes) | team_outcomes(episodes, envs.spaces)
             if (score := d4rl_score(source.id, float(returns.mean()))) is not None:
                 found["d4rl_score"] = score
             return _finish(job, returns, found)
 
 
-def run_test(
-    spec: EpisodeSpec,
-    envs: EnvBatch,
-    count: int,
-    executor: Executor,
-    advance: Callable[[], None] = lambda: None,
-    forks: int = 0,
-    longest: int | None = None,
-) -> list[Episode]:
-    """The first `count` episodes, in order, each cut at `longest` steps."""
-    demand = _FirstEpisodes(count, advance, longest)
-    run_episodes(demand, spec, envs, executor, lambda: None, forks)
-    return sorted(demand.episodes, key=lambda episode: episode.index)
-
-
-class _FirstEpisodes:
-    def __init__(self, count: int, advance: Callable[[], None], longest: int | None) -> None:
-        self.longest = longest
-        self.episodes: list[Episode] = []
-        self._left, self._indices, self._advance = count, itertools.count(), advance
-
-    def wanted(self) -> int:
-        return self._left
-
-    def take(self, count: int) -> Sequence[int]:
-        self._left -= count
-        return list(itertools.islice(self._indices, count))
-
-    def keep(self, episode: Episode) -> None:
-        self.episodes.append(episode)
-        self._advance()
-
-
 def _in_model(
-    actor: "Policy | FunctionPolicy | None",
-    dynamics: "Model | str | Path",
-    config: EvaluateConfig,
-    destination: Destination,
+    actor: AnyPolicy, dynamics: "Model | str | Path", config: EvaluateConfig, destination: Destination
 ) -> Evaluation:
     if config.sample:
         raise MbrlError("--sample works only in an environment. Use --env, or leave it out.")
@@ -174,7 +121,7 @@ def _in_model(
     from mbrl.dynamics.loading import load_model
     from mbrl.selection.scoring import simulate_policy
 
-    model = load_model(dynamics)
+    model = load_model(dynamics).cpu()
     check_fit(actor, model.spaces, "the model")
     if not model.has_reward:
         raise MbrlError(
@@ -183,14 +130,14 @@ def _in_model(
         )
     if not model.trust.usable:
         logger.warning("This model cannot be trusted: %s. %s", model.trust.verdict, model.trust.reason)
-    inputs = {"policy": policy_input(actor), "dynamics": Input(model.content_hash, model.path)}
+    inputs = {"policy": policy_input(actor), "dynamics": model.as_input()}
     with start_job("evaluate", config, destination, inputs) as job:
         returns, found = simulate_policy(actor, model, config.episodes, config.seed)
         return _finish(job, np.asarray(returns, float), found)
 
 
 def _finish(job: Job, returns: NDArray[np.float64], found: dict[str, Any]) -> Evaluation:
-    interval, shown = confidence_interval(returns), returns[:_PLOTTED_EPISODES]
+    interval, shown = found["ci95"], returns[:_PLOTTED_EPISODES]
     ends = [0, len(shown) - 1]
     lines = [Line("episodes", np.arange(len(shown)), shown, "points"), Line("mean", ends, [returns.mean()] * 2)]
     bands = [Band("mean", ends, [interval[0]] * 2, [interval[1]] * 2)] if interval else []

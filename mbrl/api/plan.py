@@ -8,19 +8,18 @@ from typing import Any
 import torch
 
 from mbrl.config.plan import MAX_MOVES, METHOD_DEFAULTS, PLAN, PlanConfig
-from mbrl.config.plant import PlantSettings
 from mbrl.dynamics.loading import load_model
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.response import step_response
+from mbrl.dynamics.response import pace, step_response
+from mbrl.dynamics.trust import distrust
 from mbrl.planning.controller import PlannerController, PlannerSpec
 from mbrl.planning.model import PlanningModel
-from mbrl.plants.scenario import is_plant, pace
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy, PolicyInfo
-from mbrl.runs.job import Destination, Input, start_job
-from mbrl.selection.select import distrust
+from mbrl.runs.job import Destination, start_job
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.expression import RewardExpression
+from mbrl_datasets.metadata import system_of
 
 logger = logging.getLogger(__name__)
 
@@ -42,7 +41,7 @@ def plan(
     """Make a receding-horizon controller. The policy carries its own copy of the model and the cost."""
     chosen, fitted = PLAN.resolve(config, **settings), load_model(model)
     _check_plannable(fitted, chosen, str(fitted.path or "The model"))
-    inputs = {"model": Input(fitted.content_hash, fitted.path)}
+    inputs = {"model": fitted.as_input()}
     with start_job("plan", chosen, Destination(out, force, metrics, plots), inputs) as job:
         if job.done and out is not None:
             return load_policy(out)
@@ -60,7 +59,7 @@ def _check_plannable(model: Model, config: PlanConfig, name: str) -> None:
         )
     if config.members > model.members:
         raise MbrlError(f"{name} has {model.members} member(s), not {config.members}. Lower the setting members.")
-    columns = (*spaces.observation_names, *spaces.action_names)
+    columns = spaces.names
     if config.cost is not None:
         try:
             RewardExpression(config.cost).require(columns)
@@ -83,7 +82,7 @@ def _spec(model: Model, config: PlanConfig) -> PlannerSpec:
 
 def _usual_horizon(model: Model) -> int:
     """A plant's first move is decided well before it settles. A task may need to swing away from its goal first."""
-    if is_plant(model, PlantSettings()):
+    if model.is_plant:
         return max(_USUAL_MOVES, pace(step_response(model)).settling // 3)
     return min(_TASK_HORIZON, model.info.episode_steps)
 
@@ -102,16 +101,14 @@ def _build(model: Model, config: PlanConfig) -> Policy:
         logger.warning("Do not run this planner on a real system. %s", doubt)
     elif model.trust.horizon < min(horizon, model.trust.horizons[-1]):
         summary += f"\nThe model beats its baselines for only {model.trust.horizon} steps. Try a shorter --horizon."
-    if spec.cost is None and model.expression is None and is_plant(model, PlantSettings()):
+    if spec.cost is None and model.expression is None and model.is_plant:
         logger.warning("A reward learned from a plant's log may credit the wrong column. Give its formula with --cost.")
     described = PolicyInfo(
         algo=spec.method,
         summary=summary,
         settings=config.as_dict(),
         data_hash=info.data_hash,
-        env_id=info.env_id,
-        env_args=info.env_args,
-        step_seconds=info.step_seconds,
+        **system_of(info),
     )
     metrics = {"method": spec.method, "cost": cost, "horizon": horizon, "hold": spec.hold}
     return Policy(controller, described, metrics=metrics | {"model_verdict": model.trust.verdict})

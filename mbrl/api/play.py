@@ -1,29 +1,27 @@
 """`play`: a policy in a window, or recorded as MP4 or GIF."""
 
 import contextlib
+import itertools
 import math
-from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from mbrl.collection import screens
-from mbrl.collection.episodes import Episode, EpisodeSpec, RunningEpisode, episode_seeds, outcomes, team_outcomes
-from mbrl.collection.exploration import Exploration, check_fit, check_sampling, policy_input, stored_env_args
-from mbrl.config.play import PLAY, PlayConfig
+from mbrl.collection.collector import Collector
+from mbrl.collection.episodes import Episode, EpisodeSpec, outcomes, team_outcomes
+from mbrl.config.episodes import PLAY, PlayConfig
 from mbrl.envs.batch import EnvBatch
-from mbrl.envs.source import EnvLike, EnvSource, runs_own_code
+from mbrl.envs.source import EnvLike, runs_own_code
 from mbrl.envs.user_code import cause
-from mbrl.policies.functions import FunctionPolicy, PolicyLike, resolve_policy
+from mbrl.policies.checks import check_fit
+from mbrl.policies.functions import AnyPolicy, FunctionPolicy, PolicyLike, resolve_policy
 from mbrl.runs.files import writing
 from mbrl.runs.job import Destination, Job, start_job
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.teams import returns_text
-
-if TYPE_CHECKING:
-    from mbrl.policies.policy import Policy
 
 _USUAL_FPS, _MOST_FPS = 30, 60
 
@@ -59,17 +57,7 @@ def play(
     if suffix is not None and suffix not in screens.RECORDERS:
         raise MbrlError(f"Cannot record {out}. End --out with .mp4 or .gif.")
     actor = resolve_policy(policy)
-    check_sampling(actor, resolved.sample)
-    env = (resolved.env or _own_env(actor)) if env is None else env
-    spec = EpisodeSpec(
-        source=EnvSource.of(env, stored_env_args(actor, env) | resolved.env_args),
-        policy=actor,
-        seed=resolved.seed,
-        envs=1,
-        step_timeout=resolved.step_timeout,
-        samples=resolved.sample,
-    )
-    inputs = {} if actor is None else {"policy": policy_input(actor)}
+    spec = EpisodeSpec.of(resolved, actor, (resolved.env or _own_env(actor)) if env is None else env, 1, is_test=True)
     destination = Destination(out, force, metrics, is_file=True, recognise=screens.is_recording)
     # SDL's own use of OpenGL would take MuJoCo's context from it.
     video = {"SDL_VIDEODRIVER": "dummy"} if suffix else {"SDL_FRAMEBUFFER_ACCELERATION": "0"}
@@ -79,14 +67,16 @@ def play(
         screens.defaults(**screens.offscreen_gl()),  # only now, since importing MuJoCo fails if the library is missing
     ):
         check_fit(actor, envs.spaces, envs.source.name)
-        with start_job("play", resolved, destination, inputs, envs.identity | {"env_args": envs.source.args}) as job:
+        with start_job(
+            "play", resolved, destination, spec.inputs, envs.identity | {"env_args": envs.source.args}
+        ) as job:
             recording = None if job.scratch is None else job.scratch / f"frames{suffix}"
             found = _show(spec, envs, resolved, job, recording)
             job.finish(recording.replace if recording else None, found)
     return Playback(None if out is None else Path(out), job.metrics)
 
 
-def _own_env(actor: "Policy | FunctionPolicy | None") -> str | None:
+def _own_env(actor: AnyPolicy) -> str | None:
     name = None if actor is None or isinstance(actor, FunctionPolicy) else actor.info.env_id
     if name is not None and runs_own_code(name):
         raise MbrlError(
@@ -124,9 +114,18 @@ def _show(spec: EpisodeSpec, envs: EnvBatch, config: PlayConfig, job: Job, recor
             frames += 1
 
         def run() -> None:
-            with contextlib.suppress(screens.WindowClosed):
-                for episode in _episodes(spec, envs, config, stride, draw):
-                    episodes.append(episode)
+            """Draws each episode's first and last state, and every `stride`-th between them."""
+            collector = Collector(spec, envs)
+            with spec.one_thread(), contextlib.suppress(screens.WindowClosed):
+                for index in range(config.episodes):
+                    collector.start(0, index)
+                    for step in itertools.count():
+                        if step % stride == 0:
+                            draw()
+                        if ended := collector.step([0], config.max_steps):
+                            break
+                    draw()
+                    episodes.extend(ended)
                     advance()
 
         envs.watched(run)
@@ -139,27 +138,6 @@ def _show(spec: EpisodeSpec, envs: EnvBatch, config: PlayConfig, job: Job, recor
         "lengths": [len(episode) for episode in episodes],
         "frames": frames,
     }
-
-
-def _episodes(
-    spec: EpisodeSpec, envs: EnvBatch, config: PlayConfig, stride: int, draw: Callable[[], None]
-) -> Iterator[Episode]:
-    """Draws each episode's first and last state, and every `stride`-th between them."""
-    exploration = Exploration(spec, envs)
-    with exploration.one_thread():
-        for index in range(config.episodes):
-            envs.reset(0, spec.seed + index)
-            exploration.start(0, episode_seeds(spec.seed, index)[1])
-            episode = RunningEpisode(index, None)
-            for step in range(config.max_steps):
-                if step % stride == 0:
-                    draw()
-                [(reward, terminated, truncated, info)] = envs.step([0], exploration.act([0]))
-                episode.rewards.append(reward)
-                if terminated or truncated:
-                    break
-            draw()
-            yield episode.finish(envs, terminated, truncated, info)
 
 
 def _frame(envs: EnvBatch) -> screens.Frame:

@@ -1,8 +1,8 @@
 """`train-offline`: from a dataset to a policy, without touching the real system."""
 
-import itertools
 import logging
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,23 +11,25 @@ import torch
 
 from mbrl.config.algorithms import TRAIN_OFFLINE
 from mbrl.config.dynamics import EnsembleConfig
-from mbrl.config.offline import AutoConfig, BCConfig, OfflineConfig
-from mbrl.data.loading import load_dataset
-from mbrl.dynamics.fit import fit_model, unfitted_model
+from mbrl.config.offline import BCConfig, OfflineConfig
+from mbrl.data.loading import load_input
+from mbrl.data.sources import Sources
+from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.loading import check_columns, load_model
 from mbrl.dynamics.model import Model
-from mbrl.offline import budget
-from mbrl.offline.trainee import Trainee, algo_name, build_trainee, cloning_config, rival_configs
-from mbrl.offline.training import Contest
+from mbrl.dynamics.trust import distrust
+from mbrl.offline.budget import affordable
+from mbrl.offline.recipe import Recipe, make_recipe, needs_model
+from mbrl.offline.result import conclude
+from mbrl.offline.trainee import Trainee
+from mbrl.offline.training import train_candidates
 from mbrl.optim.device import resolve_device, seeded
-from mbrl.plants.plant import GradientConfig, Plant
-from mbrl.plants.scenario import is_plant, plant_scenario
+from mbrl.plants.plant import make_judge, treated_as_plant
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy
-from mbrl.runs.job import Destination, Input, Job, start_job
+from mbrl.runs.job import Destination, Job, start_job
 from mbrl.selection.report import Report
-from mbrl.selection.scoring import default_scenario
-from mbrl.selection.select import Bench, distrust
+from mbrl.selection.select import Selection, select
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.validation import require_one_agent_on_vectors
@@ -36,7 +38,7 @@ logger = logging.getLogger(__name__)
 
 
 def train_offline(
-    dataset: Dataset | str | Path,
+    dataset: Sources,
     out: str | Path | None = None,
     *,
     dynamics: Model | str | Path | None = None,
@@ -51,13 +53,13 @@ def train_offline(
     started = time.monotonic()
     chosen = TRAIN_OFFLINE.resolve(config, **settings)
     device = resolve_device(chosen.device)
-    data, path = load_dataset(dataset), None if isinstance(dataset, Dataset) else dataset
+    data, source = load_input(dataset)
+    inputs, path = {"dataset": source}, source.path
     _check_learnable(data, chosen, str(path or "The dataset"))
-    inputs = {"dataset": Input(data.content_hash, path)}
     model = None if dynamics is None else load_model(dynamics)
     if model is not None:
         check_columns(model.spaces, data.spaces, str(path or "the dataset"))
-        inputs["dynamics"] = Input(model.content_hash, model.path)
+        inputs["dynamics"] = model.as_input()
     destination = Destination(out, force, metrics, plots)
     page = Report(report, "train-offline", destination, inputs)
 
@@ -66,7 +68,7 @@ def train_offline(
             policy, timings = load_policy(out), dict[str, float]()
         else:
             with seeded(chosen.seed, device), torch.enable_grad():
-                policy, timings = _train(data, model, chosen, device, job, started)
+                policy, timings = _train(data, model, chosen, job, started)
             job.finish(policy.write, policy.metrics, timings)
     policy.metrics = job.metrics | {"updates_per_second": timings.get("updates_per_second")}
     policy.path, rows = None if out is None else Path(out), job.metrics["candidates"]
@@ -77,11 +79,11 @@ def train_offline(
 
 def _check_learnable(dataset: Dataset, config: OfflineConfig, name: str) -> None:
     require_one_agent_on_vectors(dataset.spaces, name, "train-offline")
-    if isinstance(config, BCConfig):
-        if dataset.rewards is None and min(*config.best_fractions, config.best_fraction or 1) < 1:
-            raise MbrlError(f"{name} has no reward, so it has no best episodes. Leave out best_fraction.")
+    if isinstance(config, BCConfig) and dataset.rewards is None and min(config.varied_values) < 1:
+        raise MbrlError(f"{name} has no reward, so it has no best episodes. Leave out best_fraction.")
+    if not config.needs_rewards:
         return
-    algo = algo_name(config)
+    algo = config.choice
     if dataset.spaces.discrete_actions:
         raise MbrlError(f"{name} has discrete actions, but {algo} needs continuous ones. Use --algo bc.")
     remedy = "Give it one with `mbrl data relabel --reward EXPRESSION`, or clone it with --algo bc."
@@ -95,79 +97,49 @@ def _check_learnable(dataset: Dataset, config: OfflineConfig, name: str) -> None
 
 
 def _train(
-    dataset: Dataset, model: Model | None, config: OfflineConfig, device: torch.device, job: Job, started: float
+    dataset: Dataset, model: Model | None, config: OfflineConfig, job: Job, started: float
 ) -> tuple[Policy, dict[str, float]]:
-    configs = rival_configs(config)
-    compares = config.select and config.has_candidates
-    if config.has_candidates and not config.select:
-        raise MbrlError("Several candidates need selection. Set select=true, or name one, as with --alpha.")
-    if compares:
-        own = config.best_fractions if isinstance(config, BCConfig) else ()
-        configs = [cloning_config(config, dataset, own), *([] if own else configs)]
-    racing = len(configs) - 1 if isinstance(config, AutoConfig) else 0
-
-    def build(model: Model | None, plant: Plant | None, updates: list[int] | None = None) -> list[Trainee]:
-        trainees = []
-        for each, count in itertools.zip_longest(configs, updates or ()):
-            with seeded(config.seed, device):
-                if plant and isinstance(each, GradientConfig):
-                    trainees.append(plant.trainee(count))
-                else:
-                    trainees.append(build_trainee(each, dataset, model, device, count))
-        return trainees
-
-    needs_model = any(each.needs_model for each in configs)
-    announced, updates = None, None
-    if model is None and (compares or needs_model):
-        settings = EnsembleConfig(seed=config.seed, device=config.device)
-        if not config.minutes:
-            # These trainees are only counted, so that their tables are freed before the fit.
-            stand_in = unfitted_model(dataset, settings) if needs_model else None
-            announced, updates = configs, budget.usual_updates(build(stand_in, None), racing, config)
+    """Fit, plan, build, train, select."""
+    if model is None and needs_model(config):
         logger.info("First fitting a dynamics model. Next time, --dynamics can reuse one from `mbrl fit-dynamics`.")
-        model = fit_model(dataset, settings, job)
-    elif model is not None:
-        model = model.subset(range(model.members)).to(device)  # the caller's own stays where it is
-    doubt = distrust(model) if model else None
-    if doubt and compares:
-        configs, racing = [cloning_config(config, dataset, (1.0,))], 0
-    elif doubt and needs_model:
-        raise MbrlError(f"{algo_name(config)} learns inside a model. {doubt}")
-    scenario = plant_scenario(model, config, dataset) if model and not doubt else None
-    plant = Plant(dataset, model, scenario, config) if model and scenario else None
-    if plant:
-        configs = plant.rivals(configs)
+        model = fit_model(dataset, EnsembleConfig(seed=config.seed, device=config.device), job)
+    judge, plant = make_judge(model, dataset, config, config.seed) if model else (None, None)
 
-    trainees = build(model, plant, updates if configs == announced else None)
-    if configs != announced:  # the model has changed the plan, or none was fitted
-        if config.minutes:
-            updates = budget.timed_updates(trainees, racing, config, job, started + 60 * config.minutes)
-        else:
-            updates = budget.usual_updates(trainees, racing, config)
-        if updates:
-            trainees.clear()
-            trainees = build(model, plant, updates)
-    bench = Bench(model, scenario or default_scenario(model), config.seed) if model and not doubt else None
-    contest = Contest(trainees, racing, bench, config, job)
-    result = contest.run()
-    if doubt and compares:
-        result.verdict = f"Kept cloning, and trained nothing else. {doubt}"
-        if model and is_plant(model, config):
-            result.verdict += " The clone has no integral action, so keep the plant's present controller."
+    recipe = make_recipe(config, dataset, model, plant)
 
-    summary = result.summary()
-    if plant:
-        result.found["plant"], usage = plant.describe(result.chosen.trainee, result.found["actuator_travel"])
-        summary += f"\n{usage}"
-    policy = result.chosen.trainee.policy(result.chosen.member, result.chosen.early, config, summary)
-    main = contest.trainees[-1]
-    policy.metrics = {
-        "algo": policy.info.algo,
-        "chosen": result.chosen.label,
-        "verdict": result.verdict,
-        "updates": main.updates(),
-        "data_return": dataset.metrics["mean_return"],
-        **result.found,
-        "candidates": result.rows,
-    }
-    return policy, {"updates_per_second": main.updates() / contest.loops[main].seconds}
+    trainees = [Trainee(spec, dataset, judge) for spec in recipe.learners]
+    share, duration = affordable(trainees, config, job, started)
+    if share != 1:  # the rates follow the number of updates, so all is planned and built for the new one
+        trainees.clear()
+        recipe = make_recipe(config, dataset, model, plant, share)
+        trainees = [Trainee(spec, dataset, judge) for spec in recipe.learners]
+    _announce(recipe, trainees, duration, config, job)
+
+    trained, judge = train_candidates(trainees, judge, job)
+
+    candidates = [each.candidate for each in trained]
+    if judge:
+        selection = select(candidates, 0, judge)
+    else:
+        selection = Selection.unranked(candidates, 0, _unranked_verdict(candidates[0].name, model, config))
+    if selection.figure:
+        job.plot("candidates", selection.figure)
+    return conclude(selection, trained, recipe, dataset, plant, config)
+
+
+def _announce(recipe: Recipe, trainees: Sequence[Trainee], duration: str, config: OfflineConfig, job: Job) -> None:
+    count = sum(len(each.learner.labels) for each in trainees)
+    if count > 1 and not config.select:
+        raise MbrlError("Several candidates need selection. Set select=true, or name one, as with --alpha.")
+    logger.info("%s\nTraining %d candidate%s will take about %s.", recipe.summary(), count, "s" * (count > 1), duration)
+    by_learner = {f"{each.name}/{name}": value for each in recipe.learners for name, value in each.settings.items()}
+    last = recipe.learners[-1].settings
+    followed = {name: value for name, value in last.items() if getattr(config, name, None) is None}
+    job.run.send("describe", name="recipe", document=recipe.as_dict(), parameters=followed | by_learner)
+
+
+def _unranked_verdict(name: str, model: Model | None, config: OfflineConfig) -> str:
+    if model is None or not (config.select and config.has_candidates):
+        return f"Trained {name}. No model has checked it."
+    advice = " The clone has no integral action, so keep the plant's present controller."
+    return f"Kept cloning, and trained nothing else. {distrust(model)}" + advice * treated_as_plant(model, config)

@@ -3,27 +3,27 @@
 import contextlib
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
 from mbrl.collection.episodes import EpisodeSpec
-from mbrl.config.online import OnlineConfig, SimulatorConfig
+from mbrl.config.online import OnlineConfig
 from mbrl.config.train_online import TRAIN_ONLINE
+from mbrl.data.sources import Sources
+from mbrl.dynamics.model import Model
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.columns import with_declared_columns
 from mbrl.envs.source import EnvLike, EnvSource
+from mbrl.nets.weights import set_state
 from mbrl.online.agent import AgentContext
 from mbrl.online.checks import agent_type, check_settings, check_task
-from mbrl.online.dyna import Dyna
 from mbrl.online.experience import Experience
 from mbrl.online.loop import OnlineLoop
 from mbrl.online.milestones import Milestones
-from mbrl.online.off_policy import OffPolicyAgent
 from mbrl.online.report import learning_figure, run_metrics, summarise
 from mbrl.online.saving import DatasetFile
-from mbrl.online.schedule import suited_defaults
-from mbrl.online.starts import DatasetLike, WarmStart
+from mbrl.online.starts import WarmStart
 from mbrl.online.workers import LocalWorker, RemoteWorkers, Workers
 from mbrl.optim.device import resolve_device, seeded, threads
 from mbrl.policies.loading import load_policy
@@ -32,10 +32,7 @@ from mbrl.runs.executor import open_executor
 from mbrl.runs.files import plain, pretty_json
 from mbrl.runs.folder import METRICS
 from mbrl.runs.job import Destination, Job, start_job
-from mbrl_datasets.metadata import Metadata
-
-if TYPE_CHECKING:
-    from mbrl.dynamics.model import Model
+from mbrl_datasets.metadata import Metadata, system_of
 
 _PLACEMENT = ("workers", "scheduler", "step_timeout")
 
@@ -44,9 +41,9 @@ def train_online(
     env: EnvLike | None = None,
     out: str | Path | None = None,
     *,
-    dataset: DatasetLike | None = None,
-    demonstrations: DatasetLike | None = None,
-    dynamics: "Model | str | Path | None" = None,
+    dataset: Sources | None = None,
+    demonstrations: Sources | None = None,
+    dynamics: Model | str | Path | None = None,
     from_policy: Policy | str | Path | None = None,
     save_dataset: str | Path | None = None,
     force: bool = False,
@@ -61,8 +58,8 @@ def train_online(
     env = resolved.env if env is None else env
     source = EnvSource.of(env, start.env_args(env) | resolved.env_args)
     variants = [source.variant(args) for args in resolved.env_variants] or [source]
-    with contextlib.closing(EnvBatch(variants[0], getattr(resolved, "envs", 1), resolved.step_timeout)) as envs:
-        resolved = TRAIN_ONLINE.resolve(config, suited_defaults(resolved, envs, start), **settings)
+    with contextlib.closing(EnvBatch(variants[0], resolved.copies, resolved.step_timeout)) as envs:
+        resolved = TRAIN_ONLINE.resolve(config, agent_type(resolved).defaults(resolved, envs, start), **settings)
         resolved = msgspec.structs.replace(resolved, env=source.id, env_args=dict(source.args))
         check_settings(resolved, source, start)
         check_task(resolved, envs, variants, start)
@@ -84,26 +81,24 @@ def train_online(
 def _train(config: OnlineConfig, envs: EnvBatch, variants: list[EnvSource], start: WarmStart, job: Job) -> OnlineLoop:
     assert config.steps is not None
     device = resolve_device(config.device)
-    metadata = Metadata(spaces=start.columns(envs.spaces), env_id=config.env, env_args=plain(config.env_args))
+    spaces, env_args = start.columns(envs.spaces), plain(config.env_args)
+    metadata = Metadata(spaces=spaces, env_id=config.env, env_args=env_args, step_seconds=start.step_seconds)
     experience = Experience(metadata, list(start.datasets.values()), config.steps)
-    context = AgentContext(
-        experience=experience, start=start, env=envs.first, time_limit=envs.time_limit, device=device
-    )
     spec = EpisodeSpec(source=variants[0], policy=None, seed=config.seed, envs=1, step_timeout=config.step_timeout)
+    context = AgentContext(experience, start, envs.first, spec, envs.time_limit, device)
     with contextlib.ExitStack() as stack:
         executor = stack.enter_context(open_executor(config.workers, config.scheduler))
         stack.enter_context(seeded(config.seed, device))
-        workers: Workers = LocalWorker(variants, envs, config.step_timeout)
+        workers: Workers
         if executor.is_remote:
             workers = RemoteWorkers(variants, executor, envs.time_limit, config.steps)
+        else:
+            workers = LocalWorker(variants, envs)
         stack.callback(workers.close)
-        agent, simulator = agent_type(config)(config, context), None  # type: ignore[call-arg]
+        agent = agent_type(config)(config, context)  # type: ignore[call-arg]
         stack.enter_context(threads(agent.threads))
-        if isinstance(config, SimulatorConfig) and config.model:
-            assert isinstance(agent, OffPolicyAgent)
-            simulator = Dyna(config, agent, spec, start.model)
         milestones = Milestones(agent, variants, spec, executor, starts_trained=start.policy is not None)
-        loop = OnlineLoop(agent, workers, simulator, milestones, spec, job)
+        loop = OnlineLoop(agent, workers, milestones, spec, job)
         loop.run()
     return loop
 
@@ -113,22 +108,21 @@ def _publish(loop: OnlineLoop, saved: DatasetFile, job: Job) -> Policy:
     own_metrics, figures = agent.conclude()
     metrics, speed = run_metrics(loop) | own_metrics, agent.updates / (loop.update_seconds or 1)
     info = PolicyInfo(
-        algo=loop.config.algo,
+        algo=loop.config.choice,
         summary=summarise(metrics),
         settings={name: value for name, value in plain(loop.config).items() if name not in _PLACEMENT},
         data_hash=loop.experience.dataset().content_hash,
-        env_id=metadata.env_id,
-        env_args=metadata.env_args,
+        **system_of(metadata),
     )
     if milestones.best_snapshot:
-        agent.restore(milestones.best_snapshot)
+        set_state(agent, milestones.best_snapshot)
     policy = agent.policy(info)
 
     def write(folder: Path) -> None:
         policy.write(folder)
         saved.write_inside(folder)
         for name, (steps, snapshot) in milestones.kept.items():
-            agent.restore(snapshot)
+            set_state(agent, snapshot)
             (folder / name).mkdir()
             summary = f"The policy after {steps:,} real steps."
             agent.policy(msgspec.structs.replace(info, summary=summary)).write(folder / name)

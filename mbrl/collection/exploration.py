@@ -1,32 +1,20 @@
 """A policy as it acts in real environments: checked against them, with exploration, inside their bounds."""
 
-import contextlib
-import hashlib
-import logging
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from mbrl.collection.episodes import EpisodeSpec
 from mbrl.envs.batch import EnvBatch
 from mbrl.policies.functions import FunctionPolicy
-from mbrl.runs.job import Input
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.metadata import Spaces
-from mbrl_datasets.spaces import images_text
-
-if TYPE_CHECKING:
-    from mbrl.collection.episodes import EpisodeSpec
-    from mbrl.policies.policy import Policy
-
-logger = logging.getLogger(__name__)
 
 
 class Exploration:
     """Chooses the actions of an `EnvBatch`. Each row draws only from its own episode's generator."""
 
-    def __init__(self, spec: "EpisodeSpec", envs: EnvBatch) -> None:
+    def __init__(self, spec: EpisodeSpec, envs: EnvBatch) -> None:
         spaces, policy = envs.spaces, spec.policy
         self._envs, self._choices = envs, spaces.discrete_actions
         self._low = np.array(spaces.action_low or (0,), np.float32)
@@ -39,19 +27,11 @@ class Exploration:
         self._state = np.zeros((envs.size, 0)) if policy is None else policy.initial_state(envs.size)
         self.use(spec)
 
-    def use(self, spec: "EpisodeSpec") -> None:
+    def use(self, spec: EpisodeSpec) -> None:
         """Change to a newer version of the policy, which may happen mid-episode."""
         self._policy, self._random_share = spec.policy, spec.random_share
         self._samples, self._ornstein_uhlenbeck = spec.samples, spec.ornstein_uhlenbeck
         self._deviation = spec.noise * self._span / 2 if spec.noise and spec.policy is not None else None
-
-    def one_thread(self) -> contextlib.AbstractContextManager[None]:
-        """A network's rounding may depend on the number of threads."""
-        if self._policy is None or isinstance(self._policy, FunctionPolicy):
-            return contextlib.nullcontext()
-        from mbrl.optim.device import threads
-
-        return threads(1)
 
     def start(self, row: int, generator: np.random.Generator) -> None:
         self._generators[row] = generator
@@ -108,56 +88,3 @@ class Exploration:
                 f"The policy gave an action that {self._envs.source.name} lacks. "
                 f"It must be a whole number from {first} to {first + self._choices - 1}."
             )
-
-
-def check_fit(policy: "Policy | FunctionPolicy | None", spaces: Spaces, name: str) -> None:
-    """Refuse a saved policy that was made for other observations or actions than `name` has."""
-    if policy is None or isinstance(policy, FunctionPolicy):
-        return
-    own = policy.spaces
-    check_same_shapes(own, spaces, f"The policy {policy.path or ''}".strip(), name)
-    tolerance = 1e-6 * np.subtract(own.action_high, own.action_low)
-    below = np.subtract(spaces.action_low, own.action_low) > tolerance
-    if (below | (np.subtract(own.action_high, spaces.action_high) > tolerance)).any():
-        logger.warning("The policy's action bounds are wider than those of %s, so its actions are clipped.", name)
-
-
-def check_sampling(policy: "Policy | FunctionPolicy | None", sample: bool) -> None:
-    if sample and (policy is None or isinstance(policy, FunctionPolicy) or not policy.controller.is_stochastic):
-        raise MbrlError(
-            "--sample needs a stochastic policy, such as one from SAC or PPO, and this one has no distribution to "
-            "draw from. Leave it out; `mbrl collect --noise` adds noise to any policy."
-        )
-
-
-def check_same_shapes(own: Spaces, other: Spaces, own_name: str, other_name: str) -> None:
-    def shapes(spaces: Spaces) -> str:
-        keys = spaces.observation_keys if own.observation_keys and other.observation_keys else ()
-        parts = f" ({', '.join(f'{key}: {width}' for key, width in keys)})" if keys else ""
-        choices = spaces.discrete_actions
-        actions = f"a choice of {choices} actions" if choices else f"{spaces.action_size} continuous actions"
-        observed = images_text(spaces) if spaces.is_pixels else f"{spaces.observation_size} observation values{parts}"
-        return f"{observed} and {actions}" + (f" among {len(spaces.agents)} agents" if spaces.agents else "")
-
-    if shapes(own) != shapes(other):
-        raise MbrlError(
-            f"{own_name} does not match {other_name}: it has {shapes(own)}, against {shapes(other)}. "
-            "Check that both are for the same system, and any --env-arg."
-        )
-
-
-def stored_env_args(policy: "Policy | FunctionPolicy | None", env: object) -> dict[str, Any]:
-    """The arguments that a saved policy's environment had, if `env` is that environment."""
-    if policy is None or isinstance(policy, FunctionPolicy) or policy.info.env_id != env:
-        return {}
-    return policy.info.env_args
-
-
-def policy_input(policy: "Policy | FunctionPolicy") -> Input:
-    """Identifies a policy by what it does, wherever it is kept."""
-    if isinstance(policy, FunctionPolicy):
-        return Input(policy.content_hash)
-    digest = hashlib.sha256(msgspec.json.encode([policy.spaces, policy.controller.config()], order="sorted"))
-    for tensor in policy.controller.state_dict().values():
-        digest.update(tensor.numpy().tobytes())
-    return Input(digest.hexdigest(), policy.path)

@@ -14,16 +14,13 @@ import threading
 import warnings
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import Connection, Pipe, wait
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
-from mbrl.collection.episodes import Episode, EpisodeSpec, Runner
-from mbrl.collection.exploration import Exploration
+from mbrl.collection.episodes import Episode, EpisodeSpec
+from mbrl.collection.runner import Demand, run_numbered
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import runs_own_code
 from mbrl.runs.cores import usable_cores
-
-if TYPE_CHECKING:
-    from mbrl.collection.sharing import Demand
 
 _STEPS_PER_FORK = 4000  # even the cheapest environment then repays the start
 _MOST_FORKS = 16
@@ -54,12 +51,12 @@ def fork_count(spec: EpisodeSpec, envs: EnvBatch, episodes: int, steps: int) -> 
     return count if count > 1 else 0
 
 
-def run_forked(demand: "Demand", spec: EpisodeSpec, envs: EnvBatch, count: int, tick: Callable[[], None]) -> list[int]:
+def run_forked(demand: Demand, spec: EpisodeSpec, envs: EnvBatch, count: int, tick: Callable[[], None]) -> list[int]:
     """Meet the demand as far as the forks can. Returns the episodes that were taken but not finished."""
     held: dict[Connection, set[int]] = {}
     processes, lost = [], set[int]()
     try:
-        with Exploration(spec, envs).one_thread():  # a thread pool does not survive a fork
+        with spec.one_thread():  # a thread pool does not survive a fork
             for _ in range(count):
                 ours, theirs = Pipe()
                 with theirs, warnings.catch_warnings(action="ignore", category=DeprecationWarning):
@@ -91,7 +88,7 @@ def _fork() -> int | None:
         return None
 
 
-def _exchange(pipe: Connection, held: dict[Connection, set[int]], demand: "Demand", rows: int) -> bool:
+def _exchange(pipe: Connection, held: dict[Connection, set[int]], demand: Demand, rows: int) -> bool:
     """Take a fork's finished episodes and give it its share of those wanted. Returns whether it works on."""
     try:
         episodes: list[Episode] = pipe.recv()
@@ -132,6 +129,6 @@ def _serve(pipe: Connection, spec: EpisodeSpec, envs: EnvBatch, longest: int | N
         os.closerange(3, pipe.fileno())
         os.closerange(pipe.fileno() + 1, os.sysconf("SC_OPEN_MAX"))
         sys.stdout = sys.stderr = os.fdopen(2, "w")  # a progress bar's thread may have held the old ones
-        Runner(spec, envs, take, finished.append, longest).run(check_parent)
+        run_numbered(spec, envs, take, finished.append, longest, check_parent)
     finally:
         os._exit(0)

@@ -7,12 +7,12 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
-import psutil
 
 from mbrl.collection.episodes import Episode
 from mbrl.runs.job import Job
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.limits import require_room
 from mbrl_datasets.metadata import Metadata, Spaces
 
 logger = logging.getLogger(__name__)
@@ -90,12 +90,7 @@ def _unpack(state: dict[str, Any]) -> Iterator[Episode]:
 
 def check_memory(spaces: Spaces, steps: int) -> None:
     observation = spaces.observation_size * np.dtype(spaces.observation_dtype).itemsize
-    needed, total = steps * (3 * observation + 8 * spaces.action_size + 16), psutil.virtual_memory().total
-    if needed > total:
-        raise MbrlError(
-            f"{steps:,} steps need {needed / 1e9:,.0f} GB of memory, and this machine has {total / 1e9:.0f}. "
-            "Use fewer --steps."
-        )
+    require_room(steps * (3 * observation + 8 * spaces.action_size + 16), f"{steps:,} steps", "Use fewer --steps.")
 
 
 def to_dataset(episodes: Sequence[Episode], metadata: Metadata, steps: int | None = None) -> Dataset:

@@ -1,13 +1,14 @@
 """Shares numbered episodes among workers, and takes each back exactly once."""
 
+import itertools
 import math
 import time
 from collections.abc import Callable, Sequence
 from concurrent import futures
-from typing import Protocol
 
-from mbrl.collection.episodes import Episode, EpisodeSpec, Runner, run_task
+from mbrl.collection.episodes import Episode, EpisodeSpec
 from mbrl.collection.forks import run_forked
+from mbrl.collection.runner import Demand, run_numbered, run_task
 from mbrl.envs.batch import EnvBatch
 from mbrl.runs.executor import Executor
 
@@ -16,28 +17,13 @@ TASK_SECONDS = 1.0
 _POLL_SECONDS = 0.25
 
 
-class Demand(Protocol):
-    """Which episodes are wanted, and where they go."""
-
-    @property
-    def longest(self) -> int | None:
-        """Steps after which an episode that starts now may be cut."""
-
-    def wanted(self) -> int:
-        """How many more episodes to start, beyond those taken."""
-
-    def take(self, count: int) -> Sequence[int]: ...
-
-    def keep(self, episode: Episode) -> None: ...
-
-
 def run_episodes(
     demand: Demand, spec: EpisodeSpec, envs: EnvBatch, executor: Executor, tick: Callable[[], None], forks: int = 0
 ) -> None:
     """Run episodes until none is wanted. `tick` is called several times a second."""
     if not executor.is_remote:
         left = iter(run_forked(demand, spec, envs, forks, tick) if forks else ())
-        Runner(spec, envs, lambda: [*left, *demand.take(demand.wanted())], demand.keep, demand.longest).run(tick)
+        run_numbered(spec, envs, lambda: [*left, *demand.take(demand.wanted())], demand.keep, demand.longest, tick)
         return
     pending: set[futures.Future[tuple[list[Episode], float]]] = set()
     size = 1
@@ -61,3 +47,36 @@ def run_episodes(
 def _timed_task(spec: EpisodeSpec, indices: Sequence[int], longest: int | None) -> tuple[list[Episode], float]:
     started = time.perf_counter()
     return run_task(spec, indices, longest), time.perf_counter() - started
+
+
+def run_test(
+    spec: EpisodeSpec,
+    envs: EnvBatch,
+    count: int,
+    executor: Executor,
+    advance: Callable[[], None] = lambda: None,
+    forks: int = 0,
+    longest: int | None = None,
+) -> list[Episode]:
+    """The first `count` episodes, in order, each cut at `longest` steps."""
+    demand = _FirstEpisodes(count, advance, longest)
+    run_episodes(demand, spec, envs, executor, lambda: None, forks)
+    return sorted(demand.episodes, key=lambda episode: episode.index)
+
+
+class _FirstEpisodes:
+    def __init__(self, count: int, advance: Callable[[], None], longest: int | None) -> None:
+        self.longest = longest
+        self.episodes: list[Episode] = []
+        self._left, self._indices, self._advance = count, itertools.count(), advance
+
+    def wanted(self) -> int:
+        return self._left
+
+    def take(self, count: int) -> Sequence[int]:
+        self._left -= count
+        return list(itertools.islice(self._indices, count))
+
+    def keep(self, episode: Episode) -> None:
+        self.episodes.append(episode)
+        self._advance()

@@ -1,23 +1,23 @@
 """Settings of the offline algorithms beyond cloning and TD3+BC, and the section that offers them all."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta
 
 from mbrl.config.offline import PAPER, AutoConfig, BCConfig, OfflineConfig, TD3BCConfig, WindowSteps
-from mbrl.config.settings import Count, Fraction, Layers, NonNegative, Positive, Section, about
+from mbrl.config.settings import Presets, Section, about
+from mbrl.config.sizing import Choice
+from mbrl.config.values import Count, Fraction, Layers, NonNegative, Positive
 
-Presets = Mapping[str, Mapping[str, Any]]
+if TYPE_CHECKING:
+    from mbrl.algorithms.task import Sizes
+
 Weights = Annotated[tuple[NonNegative, ...], Meta(min_length=1), about("The candidates' values of it.")]
 ScaleAdvantages = Annotated[bool, about("Measure advantages in deviations of the batch, whatever the reward's unit.")]
 MaxWeight = Annotated[Positive, about("Limit of a row's weight in the actor loss.")]
 _THREE_LAYERS = (256, 256, 256)
 _SLOW_LEARNER = 2.5  # their gradients are noisier than TD3's
-
-
-def candidates(only: float | None, several: tuple[float, ...]) -> tuple[float, ...]:
-    return several if only is None else (only,)
 
 
 class ReBRACConfig(OfflineConfig, tag="rebrac", frozen=True):
@@ -28,6 +28,8 @@ class ReBRACConfig(OfflineConfig, tag="rebrac", frozen=True):
     target_noise_clip: Annotated[NonNegative, about("Limit of that noise.")] = 0.5
     actor_delay: Annotated[Count, about("Critic updates per actor update.")] = 2
 
+    learner: ClassVar[str] = "mbrl.algorithms.rebrac:ReBRAC"
+    varied: ClassVar[tuple[str, ...]] = ("actor_beta", "actor_betas")
     presets: ClassVar[Presets] = {
         "paper": {
             **PAPER,
@@ -40,10 +42,6 @@ class ReBRACConfig(OfflineConfig, tag="rebrac", frozen=True):
         }
     }
 
-    @property
-    def has_candidates(self) -> bool:
-        return self.actor_beta is None
-
 
 class IQLConfig(OfflineConfig, tag="iql", frozen=True):
     beta: Annotated[NonNegative | None, about("Train only this sharpness of the advantage weights.")] = None
@@ -53,33 +51,28 @@ class IQLConfig(OfflineConfig, tag="iql", frozen=True):
     max_weight: MaxWeight = 20.0
     scale_advantages: ScaleAdvantages = True
 
+    learner: ClassVar[str] = "mbrl.algorithms.iql:IQL"
+    varied: ClassVar[tuple[str, ...]] = ("beta", "betas")
     effort: ClassVar[float] = _SLOW_LEARNER
     presets: ClassVar[Presets] = {"paper": {**PAPER, "beta": 3.0, "max_weight": 100.0, "scale_advantages": False}}
-
-    @property
-    def has_candidates(self) -> bool:
-        return self.beta is None
 
 
 class AWACConfig(OfflineConfig, tag="awac", frozen=True):
     temperature: Annotated[Positive | None, about("Train only this λ. The lower, the greedier.")] = None
-    temperatures: Annotated[tuple[Positive, ...], Meta(min_length=1), about("The candidates' values of it.")] = (
-        3.0,
-        1.0,
-        0.3,
-    )
+    temperatures: Annotated[tuple[Positive, ...], Meta(min_length=1), about("The candidates' λ.")] = (3.0, 1.0, 0.3)
     max_weight: MaxWeight = 100.0
     scale_advantages: ScaleAdvantages = True
     actor_hidden: Annotated[Layers | None, about("The actor's hidden widths. Follows hidden.")] = None
 
+    learner: ClassVar[str] = "mbrl.algorithms.awac:AWAC"
+    varied: ClassVar[tuple[str, ...]] = ("temperature", "temperatures")
     effort: ClassVar[float] = _SLOW_LEARNER
     presets: ClassVar[Presets] = {
         "paper": {**PAPER, "temperature": 0.3333, "scale_advantages": False, "actor_hidden": _THREE_LAYERS}
     }
 
-    @property
-    def has_candidates(self) -> bool:
-        return self.temperature is None
+    def following(self, sizes: "Sizes") -> dict[str, Choice]:
+        return {"actor_hidden": Choice(sizes.hidden, "as hidden")}
 
 
 class SoftConfig(OfflineConfig, frozen=True):
@@ -89,6 +82,10 @@ class SoftConfig(OfflineConfig, frozen=True):
     actor_learning_rate: Annotated[Positive | None, about("Also the temperature's. Follows learning_rate.")] = None
     initial_temperature: Annotated[Positive, about("The entropy's weight at the start. It is then learned.")] = 0.1
 
+    def following(self, sizes: "Sizes") -> dict[str, Choice]:
+        rate = Choice(sizes.learning_rate, "as learning_rate")
+        return {"critic_hidden": Choice(sizes.hidden, "as hidden"), "actor_learning_rate": rate}
+
 
 class CQLConfig(SoftConfig, tag="cql", frozen=True):
     conservative_weight: Annotated[NonNegative | None, about("Train only this weight of conservatism.")] = None
@@ -96,6 +93,8 @@ class CQLConfig(SoftConfig, tag="cql", frozen=True):
     action_samples: Annotated[int, Meta(ge=1, le=100), about("Actions drawn from each of the three proposals.")] = 1
     orthogonal: Annotated[bool, about("Start from orthogonal weights.")] = False
 
+    learner: ClassVar[str] = "mbrl.algorithms.cql:CQL"
+    varied: ClassVar[tuple[str, ...]] = ("conservative_weight", "conservative_weights")
     effort: ClassVar[float] = _SLOW_LEARNER
     presets: ClassVar[Presets] = {
         "paper": {
@@ -109,10 +108,6 @@ class CQLConfig(SoftConfig, tag="cql", frozen=True):
         }
     }
 
-    @property
-    def has_candidates(self) -> bool:
-        return self.conservative_weight is None
-
 
 class RolloutConfig(SoftConfig, frozen=True):
     """What the algorithms that learn inside a model share."""
@@ -125,11 +120,8 @@ class RolloutConfig(SoftConfig, frozen=True):
     penalty: Annotated[NonNegative | None, about("Train only this weight of the model's uncertainty.")] = None
     penalties: Weights = (5.0, 1.5, 0.5)
 
+    varied: ClassVar[tuple[str, ...]] = ("penalty", "penalties")
     needs_model: ClassVar[bool] = True
-
-    @property
-    def has_candidates(self) -> bool:
-        return self.penalty is None
 
 
 _PAPER_ROLLOUTS: Mapping[str, Any] = {
@@ -145,10 +137,12 @@ _PAPER_ROLLOUTS: Mapping[str, Any] = {
 
 
 class MOPOConfig(RolloutConfig, tag="mopo", frozen=True):
+    learner: ClassVar[str] = "mbrl.algorithms.mopo:MOPO"
     presets: ClassVar[Presets] = {"paper": {**_PAPER_ROLLOUTS, "penalty": 2.5}}
 
 
 class MOBILEConfig(RolloutConfig, tag="mobile", frozen=True):
+    learner: ClassVar[str] = "mbrl.algorithms.mobile:MOBILE"
     presets: ClassVar[Presets] = {"paper": {**_PAPER_ROLLOUTS, "penalty": 1.5}}
 
 

@@ -4,7 +4,8 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, field
 
-from mbrl.config.settings import Count, EnvArgs, Positive, Section, Seed, Settings, about
+from mbrl.config.settings import EnvArgs, Section, Seed, Settings, about
+from mbrl.config.values import Count, Positive, Whole
 
 Column = str | int
 Columns = Column | tuple[Column, ...] | None
@@ -39,9 +40,9 @@ class ImportConfig(Settings, frozen=True):
     ] = None
     step_seconds: Annotated[Positive | None, about("Seconds between rows, where no time column says so.")] = None
     max_gap: Annotated[Positive | None, about("Split a table at steps longer than this many seconds.")] = None
-    frozen_rows: Annotated[
-        Annotated[int, Meta(ge=0)] | None, about("Leave out stretches with sensors frozen for longer; 0 keeps all.")
-    ] = None
+    frozen_rows: Annotated[Whole | None, about("Leave out stretches with sensors frozen for longer; 0 keeps all.")] = (
+        None
+    )
     sheet: Annotated[str | None, about("The workbook's sheet.")] = None
     decimal: Annotated[Literal[".", ","] | None, about("The decimal mark, where the cells leave it in doubt.")] = None
     time_format: Annotated[str | None, about("How dates are spelled, such as '%d/%m/%Y %H:%M'.")] = None

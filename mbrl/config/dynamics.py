@@ -1,13 +1,15 @@
 """Settings of `fit-dynamics`: one config for each model family."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
-from mbrl.config.settings import Count, Device, Layers, Positive, Section, Seed, Settings, about
+from mbrl.config.settings import Device, Section, Seed, Settings, about
+from mbrl.config.values import Count, Layers, Positive
 
 # Free runs start from at most this many logged rows.
 MAX_WINDOW = 50
+TREES = 300
 
 Members = Annotated[int, Meta(ge=1, le=64), about("Independently fitted networks.")]
 Solver = Annotated[Literal["euler", "midpoint", "rk4", "dopri5"], about("euler, midpoint, rk4 or dopri5 (adaptive).")]
@@ -33,6 +35,9 @@ class DynamicsConfig(Settings, tag_field="model", frozen=True):
     seed: Seed = 0
     device: Device = "auto"
 
+    takes_history: ClassVar[bool] = True
+    is_recurrent: ClassVar[bool] = False  # whether even one step applies a network to its own output
+
 
 class EnsembleConfig(DynamicsConfig, tag="ensemble", frozen=True):
     pass
@@ -45,13 +50,15 @@ class MLPConfig(DynamicsConfig, tag="mlp", frozen=True):
 class ODEConfig(DynamicsConfig, frozen=True):
     solver: Solver = "midpoint"
 
+    is_recurrent: ClassVar[bool] = True
+
 
 class ODENetConfig(ODEConfig, tag="odenet", frozen=True):
     pass
 
 
 class ODEGBMConfig(ODEConfig, tag="odegbm", frozen=True):
-    trees: Trees = 300
+    trees: Trees = TREES
 
 
 class NODAEConfig(ODEConfig, tag="nodae", frozen=True):
@@ -61,7 +68,9 @@ class NODAEConfig(ODEConfig, tag="nodae", frozen=True):
 class PriorGBMConfig(DynamicsConfig, tag="priorgbm", frozen=True):
     equation: Annotated[str, about("pendulum, or module:function with your own equation.")] = "pendulum"
     constants: Annotated[dict[str, float] | None, about("First guesses, such as {gravity: 9.8}.")] = None
-    trees: Trees = 300
+    trees: Trees = TREES
+
+    takes_history: ClassVar[bool] = False
 
 
 FIT_DYNAMICS: Section[DynamicsConfig] = Section(

@@ -1,15 +1,25 @@
 """Settings that every offline algorithm shares, and those of cloning and TD3+BC."""
 
+import pkgutil
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from msgspec import Meta
 
 from mbrl.config.plant import PlantSettings
-from mbrl.config.settings import Count, Device, Layers, NonNegative, Positive, Seed, about
+from mbrl.config.settings import Compile, CriticNorm, Device, Precision, Presets, Seed, about
+from mbrl.config.sizing import Choice, blend, ramp
+from mbrl.config.values import Count, Discount, Layers, NonNegative, Positive
+
+if TYPE_CHECKING:
+    from mbrl.algorithms.learner import Learner
+    from mbrl.algorithms.task import Sizes, Task
 
 Share = Annotated[float, Meta(gt=0, le=1)]
 WindowSteps = Annotated[int, Meta(ge=1, le=100), about("Logged steps in each value target.")]
+
+# For one action and for many. The cloning error is averaged, so it holds each of many actions less firmly.
+_ALPHAS, _MANY_ACTIONS = ((2.5, 10.0, 40.0, 160.0), (0.6, 2.5, 10.0, 40.0)), 3
 
 # What the published D4RL recipes have in common: one candidate, no model, nothing that follows the data.
 PAPER: Mapping[str, Any] = {
@@ -36,27 +46,57 @@ class OfflineConfig(PlantSettings, tag_field="algo", frozen=True):
     batch_size: Annotated[int, Meta(ge=2, le=65536), about("Rows in each update.")] = 256
     learning_rate: Annotated[Positive | None, about("Follows the network's width.")] = None
     rate_decay: Annotated[bool, about("Take the learning rate to zero along a cosine.")] = True
-    discount: Annotated[Annotated[float, Meta(ge=0, lt=1)] | None, about("Follows the episode length.")] = None
+    discount: Annotated[Discount | None, about("Follows the episode length.")] = None
     tau: Annotated[Share | None, about("Target tracking rate. Follows the number of updates.")] = None
     n_step: WindowSteps = 1
-    critic_norm: Annotated[Literal["none", "last", "layer"], about("none, last or layer: what is normalised.")] = "last"
+    critic_norm: CriticNorm = "last"
     scale_rewards: Annotated[bool, about("Learn from rewards in standard units.")] = True
     scale_observations: Annotated[bool, about("Standardise each observation column.")] = True
     observation_epsilon: Annotated[NonNegative, about("Added to each column's deviation before dividing.")] = 0.0
     select: Annotated[bool, about("Rank candidates against cloning inside a dynamics model.")] = True
+    gradient_updates: Annotated[
+        Count | None, about("Plants: updates of the actors that learn through the model. 300, or updates up to 1,000.")
+    ] = None
     minutes: Annotated[Positive | None, about("Fit the training into this much wall time.")] = None
-    precision: Annotated[Literal["auto", "fp32", "bf16"], about("auto, fp32 or bf16, for hidden layers.")] = "auto"
-    compile: Annotated[Literal["auto", "on", "off"], about("auto compiles runs long enough to repay it.")] = "auto"
+    precision: Precision = "auto"
+    compile: Compile = "auto"
     seed: Seed = 0
     device: Device = "auto"
 
+    learner: ClassVar[str]  # named so that settings need no torch
     needs_model: ClassVar[bool] = False
+    needs_rewards: ClassVar[bool] = True  # and transitions, which `update` samples
     effort: ClassVar[float] = 1  # times the usual updates of a small run
+    # The settings that name the only candidate, and that list several.
+    varied: ClassVar[tuple[str, ...]] = ()
+
+    def build(self, task: "Task") -> "Learner":
+        """Make the learner. One that only samples logged transitions needs no more than its sizes."""
+        return pkgutil.resolve_name(self.learner)(
+            self, task.sizes if self.needs_rewards and not self.needs_model else task
+        )
 
     @property
     def has_candidates(self) -> bool:
-        """Whether several candidates are trained, as they are unless a setting such as `alpha` names one."""
-        return False
+        """Whether it competes with cloning, as it does unless a setting such as `alpha` names one candidate."""
+        return not self.varied or getattr(self, self.varied[0]) is None
+
+    @property
+    def varied_values(self) -> tuple[float, ...]:
+        only, several = (getattr(self, name) for name in self.varied)
+        return tuple(dict.fromkeys(several)) if only is None else (only,)
+
+    @property
+    def unused(self) -> set[str]:
+        """The settings that its learner does not read: those of the run as a whole, and any that do not apply."""
+        names = {*PlantSettings.__struct_fields__, "algo", "preset", "select", "minutes", "gradient_updates"}
+        if not self.needs_rewards:
+            names |= {"discount", "tau", "n_step", "critic_norm", "scale_rewards"}
+        return names | ({self.varied[1]} if self.varied and getattr(self, self.varied[0]) is not None else set())
+
+    def following(self, sizes: "Sizes") -> dict[str, Choice]:
+        """Values for this algorithm's own settings, where they are None."""
+        return {}
 
 
 class TD3BCConfig(OfflineConfig, tag="td3bc", frozen=True):
@@ -64,10 +104,7 @@ class TD3BCConfig(OfflineConfig, tag="td3bc", frozen=True):
     alphas: Annotated[
         Annotated[tuple[Positive, ...], Meta(min_length=1)] | None, about("The candidates' weights. Follows the data.")
     ] = None
-    seeds: Annotated[
-        Annotated[int, Meta(ge=1, le=256)],
-        about("Stacked tries at each candidate, with their own weights and batches."),
-    ] = 1
+    seeds: Annotated[int, Meta(ge=1, le=256), about("Stacked tries at each candidate, on their own batches.")] = 1
     target_noise: Annotated[NonNegative, about("Deviation of the noise on target actions.")] = 0.2
     target_noise_clip: Annotated[NonNegative, about("Limit of that noise.")] = 0.5
     saturation_penalty: Annotated[NonNegative, about("Keeps the actor's tanh from saturating.")] = 0.001
@@ -75,7 +112,9 @@ class TD3BCConfig(OfflineConfig, tag="td3bc", frozen=True):
     n_step: WindowSteps = 2
     actor_delay: Annotated[Count, about("Critic updates per actor update.")] = 2
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+    learner: ClassVar[str] = "mbrl.algorithms.td3bc:TD3BC"
+    varied: ClassVar[tuple[str, ...]] = ("alpha", "alphas")
+    presets: ClassVar[Presets] = {
         "paper": {**PAPER, "alpha": 2.5, "saturation_penalty": 0.0, "critic_rate_factor": 1.0}
     }
 
@@ -83,26 +122,25 @@ class TD3BCConfig(OfflineConfig, tag="td3bc", frozen=True):
     def has_candidates(self) -> bool:
         return self.alpha is None or self.seeds > 1
 
+    def following(self, sizes: "Sizes") -> dict[str, Choice]:
+        share = ramp(sizes.actions, 1, _MANY_ACTIONS)
+        alphas = tuple(float(f"{blend(*ends, share):.3g}") for ends in zip(*_ALPHAS, strict=True))
+        return {"alphas": Choice(alphas, "from near cloning to nearly pure TD3; lower with more actions")}
+
 
 class AutoConfig(OfflineConfig, tag="auto", frozen=True):
-    algos: Annotated[Annotated[tuple[str, ...], Meta(min_length=1)], about("The algorithms that race.")] = (
-        "td3bc",
-        "rebrac",
-        "iql",
-    )
-
-    @property
-    def has_candidates(self) -> bool:
-        return True
+    algos: Annotated[tuple[str, ...], Meta(min_length=1), about("Those that race.")] = ("td3bc", "rebrac", "iql")
+    n_step: Annotated[WindowSteps | None, about("Logged steps in each value target. Each algorithm's own.")] = None  # type: ignore[assignment]
 
 
 class BCConfig(OfflineConfig, tag="bc", frozen=True):
     best_fraction: Annotated[Share | None, about("Clone only the best episodes, up to this share of the steps.")] = None
-    best_fractions: Annotated[Annotated[tuple[Share, ...], Meta(min_length=1)], about("The candidates' shares.")] = (
-        1.0,
-    )
+    best_fractions: Annotated[tuple[Share, ...], Meta(min_length=1), about("The candidates' shares.")] = (1.0,)
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {"paper": {**PAPER, "best_fraction": 1.0}}
+    learner: ClassVar[str] = "mbrl.algorithms.bc:BC"
+    needs_rewards: ClassVar[bool] = False
+    varied: ClassVar[tuple[str, ...]] = ("best_fraction", "best_fractions")
+    presets: ClassVar[Presets] = {"paper": {**PAPER, "best_fraction": 1.0}}
 
     @property
     def has_candidates(self) -> bool:

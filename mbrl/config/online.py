@@ -1,27 +1,22 @@
 """Settings of the online learners for one agent with vector observations."""
 
+import pkgutil
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta, field
 
-from mbrl.config.collect import STEP_TIMEOUT, EnvId, Scheduler, StepTimeout, Workers
+from mbrl.config.algorithms import AWACConfig
 from mbrl.config.dynamics import FIT_DYNAMICS
-from mbrl.config.settings import (
-    Count,
-    Device,
-    EnvArgs,
-    Fraction,
-    Layers,
-    NonNegative,
-    Positive,
-    Seed,
-    Settings,
-    about,
-)
+from mbrl.config.episodes import STEP_TIMEOUT, EnvId, Scheduler, StepTimeout, Workers
+from mbrl.config.settings import Compile, CriticNorm, Device, EnvArgs, Precision, Presets, Seed, Settings, about
+from mbrl.config.values import Count, Discount, Fraction, Layers, NonNegative, Positive, Whole
+from mbrl_datasets.errors import MbrlError
 
-Whole = Annotated[int, Meta(ge=0)]
-Presets = Mapping[str, Mapping[str, Any]]
+if TYPE_CHECKING:
+    from mbrl.algorithms.learner import Learner
+    from mbrl.algorithms.task import Sizes
+
 BatchSize = Annotated[int, Meta(ge=2, le=65536), about("Transitions in each update. 256 for goals.")]
 ModelName = Annotated[str | None, about(f"Learn in a simulator too: {', '.join(FIT_DYNAMICS.choices)}.")]
 
@@ -36,6 +31,7 @@ _PAPER: Mapping[str, Any] = {
     "replay_size": 20_000,
     "critic_norm": "none",
 }
+_SAC_PAPER: Mapping[str, Any] = {**_PAPER, "n_step": 3, "updates_per_step": 0.1, "round_steps": 10}
 _DDPG_PAPER: Mapping[str, Any] = {**_PAPER, "actor_learning_rate": 1e-4, "noise": 0.05, "saturation_penalty": 0.0}
 
 
@@ -52,7 +48,7 @@ class OnlineConfig(Settings, tag_field="algo", frozen=True):
     batch_size: BatchSize = 128
     learning_rate: Annotated[Positive | None, about("Follows the network's width.")] = None
     rate_decay: Annotated[bool, about("Lower the learning rate over the second half of the updates.")] = True
-    discount: Annotated[Annotated[float, Meta(ge=0, lt=1)] | None, about("Follows the time limit.")] = None
+    discount: Annotated[Discount | None, about("Follows the time limit.")] = None
     normalise_observations: Annotated[bool, about("Standardise them by all the steps so far.")] = True
     normalise_rewards: Annotated[bool, about("Learn values in units near 1. Reported returns stay raw.")] = True
     eval_episodes: Annotated[Whole | None, about("Noise-free episodes in each test. 10 if a test decides, else 0.")] = (
@@ -65,16 +61,32 @@ class OnlineConfig(Settings, tag_field="algo", frozen=True):
     step_timeout: StepTimeout = STEP_TIMEOUT
     workers: Workers = None
     scheduler: Scheduler = None
-    precision: Annotated[Literal["auto", "fp32", "bf16"], about("auto, fp32 or bf16, for hidden layers.")] = "fp32"
-    compile: Annotated[Literal["auto", "on", "off"], about("auto compiles runs long enough to repay it.")] = "auto"
+    precision: Precision = "fp32"
+    compile: Compile = "auto"
     seed: Seed = 0
     device: Device = "auto"
 
     agent: ClassVar[str]  # the class that trains it, named so that settings need no torch
 
     @property
-    def algo(self) -> str:
-        return str(self.__struct_config__.tag)
+    def copies(self) -> int:
+        """Of the environment, which step together."""
+        return 1
+
+    @property
+    def simulates(self) -> bool:
+        return False
+
+    def check(self) -> None:
+        """Refuse settings that cannot work, or that would have no effect."""
+        if self.steps is None:
+            raise MbrlError("Say how many real steps to take with --steps, such as --steps 1000.")
+        if self.target_return is not None and not self.eval_episodes:
+            raise MbrlError("target_return is judged by tests. Leave out eval_episodes, or raise it above 0.")
+
+    def refuse_unless(self, is_on: object, option: str, *refinements: str) -> None:
+        if not is_on and (idle := sorted(self.changed().keys() & refinements)):
+            raise MbrlError(f"{idle[0]} has no effect without {option}. Add that, or leave it out.")
 
 
 class ReplayConfig(OnlineConfig, frozen=True):
@@ -96,7 +108,7 @@ class ReplayConfig(OnlineConfig, frozen=True):
     n_step: Annotated[
         int, Meta(ge=1, le=100), about("Real steps in each value target. 3 for --from, goals and long episodes.")
     ] = 1
-    critic_norm: Annotated[Literal["none", "last", "layer"], about("none, last or layer: what is normalised.")] = "last"
+    critic_norm: CriticNorm = "last"
     replay_size: Annotated[Count, about("Newest real steps to learn from.")] = 1_000_000
     online_share: Annotated[Fraction, about("Least share of the real rows in a batch that come from this run.")] = 0.5
     prioritised: Annotated[bool, about("Replay steps with large TD errors more often.")] = False
@@ -105,12 +117,33 @@ class ReplayConfig(OnlineConfig, frozen=True):
     continuous_transition: Annotated[bool, about("Learn from blends of consecutive steps.")] = False
     blend_tolerance: Annotated[Positive, about("How far a blend may be from a possible step.")] = 0.1
 
+    learner: ClassVar[str]
+    is_stochastic: ClassVar[bool] = False  # whether the policy explores by sampling, and needs no noise
+
+    @property
+    def random_steps(self) -> int | None:
+        return self.warmup_steps
+
+    def check(self) -> None:
+        super().check()
+        self.refuse_unless(self.prioritised, "--prioritised", "priority_alpha", "priority_beta")
+        self.refuse_unless(self.continuous_transition, "--set continuous_transition=true", "blend_tolerance")
+        self.refuse_unless(self.noise_kind == "ou", "--set noise_kind=ou", "ou_theta", "ou_interval")
+
 
 class OffPolicyConfig(ReplayConfig, frozen=True):
     hindsight: Annotated[bool, about("In a goal environment, also replay steps with goals that were reached.")] = False
     hindsight_goals: Annotated[Positive, about("k: such steps for each one with its own goal.")] = 8.0
 
     agent: ClassVar[str] = "mbrl.online.off_policy:OffPolicyAgent"
+
+    def build(self, sizes: "Sizes") -> "Learner":
+        """Make the learner that these settings describe."""
+        return pkgutil.resolve_name(self.learner)(self, sizes)
+
+    def check(self) -> None:
+        super().check()
+        self.refuse_unless(self.hindsight, "--hindsight", "hindsight_goals")
 
 
 class SimulatorConfig(OffPolicyConfig, frozen=True):
@@ -136,6 +169,21 @@ class SimulatorConfig(OffPolicyConfig, frozen=True):
     real_updates: Annotated[Whole, about("First updates that use no simulated steps.")] = 0
     frozen: Annotated[bool, about("Take all real steps at random, fit once, then learn.")] = False
 
+    agent: ClassVar[str] = "mbrl.online.dyna_agents:DynaAgent"
+
+    @property
+    def simulates(self) -> bool:
+        return bool(self.model)
+
+    @property
+    def random_steps(self) -> int | None:
+        return self.steps if self.frozen else self.warmup_steps
+
+    def check(self) -> None:
+        super().check()
+        own = {*SimulatorConfig.__struct_fields__} - {*OffPolicyConfig.__struct_fields__}
+        self.refuse_unless(self.model, "--model ensemble", *own)
+
 
 class DDPGConfig(SimulatorConfig, tag="ddpg", frozen=True):
     actor_learning_rate: Annotated[Positive | None, about("The same as learning_rate.")] = None
@@ -145,6 +193,8 @@ class DDPGConfig(SimulatorConfig, tag="ddpg", frozen=True):
     )
     anchor: Annotated[NonNegative | None, about("First weight of staying near the --from policy.")] = None
 
+    agent: ClassVar[str] = "mbrl.online.dyna_agents:AnchoredAgent"
+    learner: ClassVar[str] = "mbrl.algorithms.ddpg:DDPG"
     presets: ClassVar[Presets] = {"paper": {**_DDPG_PAPER, "n_step": 3, "updates_per_step": 0.125, "round_steps": 8}}
 
 
@@ -175,6 +225,8 @@ class TD3Config(DDPGConfig, tag="td3", frozen=True):
     target_noise_clip: Annotated[NonNegative, about("Limit of that noise.")] = 0.5
     actor_delay: Annotated[int, Meta(ge=1, le=100), about("Critic updates per actor update.")] = 2
 
+    learner: ClassVar[str] = "mbrl.algorithms.td3:TD3"
+
 
 class SACConfig(SimulatorConfig, tag="sac", frozen=True):
     actor_learning_rate: Annotated[Positive | None, about("The same as learning_rate.")] = None
@@ -182,16 +234,9 @@ class SACConfig(SimulatorConfig, tag="sac", frozen=True):
     initial_temperature: Annotated[Positive, about("The entropy's weight at the start.")] = 0.02
     learn_temperature: Annotated[bool, about("Tune that weight towards an entropy of −1 for each action.")] = True
 
-    presets: ClassVar[Presets] = {
-        "paper": {
-            **_PAPER,
-            "n_step": 3,
-            "updates_per_step": 0.1,
-            "round_steps": 10,
-            "initial_temperature": 1.0,
-            "normalise_rewards": False,
-        }
-    }
+    learner: ClassVar[str] = "mbrl.algorithms.sac:SAC"
+    is_stochastic: ClassVar[bool] = True
+    presets: ClassVar[Presets] = {"paper": {**_SAC_PAPER, "initial_temperature": 1.0, "normalise_rewards": False}}
 
 
 class MBPOConfig(SACConfig, tag="mbpo", frozen=True):
@@ -203,6 +248,14 @@ class MBPOConfig(SACConfig, tag="mbpo", frozen=True):
 class OnlineAWACConfig(OffPolicyConfig, tag="awac", frozen=True):
     temperature: Annotated[Positive, about("λ, in deviations of the advantage. The lower, the greedier.")] = 0.5
     cloning_updates: Annotated[Whole | None, about("First updates, which only clone. Follows the data.")] = None
+
+    agent: ClassVar[str] = "mbrl.online.cloning:AWACAgent"
+    learner: ClassVar[str] = "mbrl.algorithms.awac:AWAC"
+
+    def build(self, sizes: "Sizes") -> "Learner":
+        return pkgutil.resolve_name(self.learner)(
+            AWACConfig(temperature=self.temperature, critic_norm=self.critic_norm), sizes
+        )
 
 
 class PPOConfig(OnlineConfig, tag="ppo", frozen=True):
@@ -230,3 +283,7 @@ class PPOConfig(OnlineConfig, tag="ppo", frozen=True):
             "eval_every": 10_240,
         }
     }
+
+    @property
+    def copies(self) -> int:
+        return self.envs

@@ -4,8 +4,9 @@ from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta
 
-from mbrl.config.online import ReplayConfig, Whole
-from mbrl.config.settings import Count, Fraction, Layers, NonNegative, Positive, about
+from mbrl.config.online import ReplayConfig
+from mbrl.config.settings import about
+from mbrl.config.values import Count, Fraction, Layers, NonNegative, Positive, Whole
 
 Width = Annotated[int, Meta(ge=1, le=256)]
 EncoderRate = Annotated[Positive, about("The encoder's learning rate at the start.")]
@@ -31,6 +32,7 @@ class CURLConfig(PixelConfig, tag="curl", frozen=True):
     learn_temperature: Annotated[bool, about("Tune that weight towards an entropy of −1 for each action.")] = True
 
     agent: ClassVar[str] = "mbrl.online.pixels.curl:CURLAgent"
+    is_stochastic: ClassVar[bool] = True
 
 
 class RIGConfig(PixelConfig, tag="rig", frozen=True):

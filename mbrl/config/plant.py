@@ -4,7 +4,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from mbrl.config.settings import Count, Fraction, NonNegative, Settings, about
+from mbrl.config.settings import Settings, about
+from mbrl.config.values import Fraction, NonNegative
 
 
 class PlantSettings(Settings, frozen=True):
@@ -19,6 +20,3 @@ class PlantSettings(Settings, frozen=True):
     disturbance: Annotated[
         Fraction, about("Plants: largest constant input disturbance, as a share of the actuator's range.")
     ] = 0.25
-    gradient_updates: Annotated[
-        Count | None, about("Plants: updates of the actors that learn through the model. 300, or updates up to 1,000.")
-    ] = None

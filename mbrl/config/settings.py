@@ -6,18 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from types import UnionType
-from typing import Annotated, Any, ClassVar, Generic, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, ClassVar, Generic, Literal, TypeVar, Union, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
 
 from mbrl_datasets.errors import MbrlError
 
-Count = Annotated[int, Meta(ge=1)]
-Positive = Annotated[float, Meta(gt=0)]
-NonNegative = Annotated[float, Meta(ge=0)]
-Fraction = Annotated[float, Meta(ge=0, le=1)]
-Layers = Annotated[tuple[Annotated[int, Meta(ge=1, le=8192)], ...], Meta(min_length=1, max_length=16)]
+Presets = Mapping[str, Mapping[str, Any]]
 
 
 def about(description: str) -> Meta:
@@ -26,13 +22,26 @@ def about(description: str) -> Meta:
 
 Seed = Annotated[int, Meta(ge=0, lt=2**32), about("Fixes all randomness.")]
 Device = Annotated[str, about("auto, cpu, cuda or cuda:N.")]
+Precision = Annotated[Literal["auto", "fp32", "bf16"], about("auto, fp32 or bf16, for hidden layers.")]
+Compile = Annotated[Literal["auto", "on", "off"], about("auto compiles runs long enough to repay it.")]
+CriticNorm = Annotated[Literal["none", "last", "layer"], about("none, last or layer: what is normalised.")]
 EnvArgs = Annotated[dict[str, Any], about("Keyword arguments for the environment.")]
 
 
 class Settings(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     """Base of every config. A default of None means that the value follows the data."""
 
-    presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    presets: ClassVar[Presets] = {}
+
+    @property
+    def choice(self) -> str:
+        """Its name among its section's algorithms or models."""
+        return str(self.__struct_config__.tag)
+
+    def changed(self) -> dict[str, Any]:
+        """The settings that differ from their defaults."""
+        usual = msgspec.structs.asdict(type(self)())
+        return {name: value for name, value in msgspec.structs.asdict(self).items() if value != usual[name]}
 
     def as_dict(self) -> dict[str, Any]:
         return msgspec.json.decode(msgspec.json.encode(self))
@@ -78,6 +87,13 @@ def parse_yaml(text: str | bytes, source: str) -> Any:
         return YAML(typ="safe", pure=True).load(text)
     except YAMLError as error:
         raise MbrlError(f"{source} is not valid YAML; correct it. {' '.join(str(error).split())}") from error
+
+
+def read_yaml(file: Path) -> Any:
+    try:
+        return parse_yaml(file.read_bytes(), str(file))
+    except OSError as error:
+        raise MbrlError(f"Cannot read the config file {file}: {error.strerror}. Check the path.") from error
 
 
 S = TypeVar("S", bound=Settings)
@@ -141,10 +157,7 @@ class Section(Generic[S]):
         return checked
 
     def _read(self, file: Path) -> dict[str, Any]:
-        try:
-            document = parse_yaml(file.read_bytes(), str(file))
-        except OSError as error:
-            raise MbrlError(f"Cannot read the config file {file}: {error.strerror}. Check the path.") from error
+        document = read_yaml(file)
         if not isinstance(document, dict) or not isinstance(document.get(self.name), dict):
             raise MbrlError(f"{file} has no '{self.name}' section. Indent the settings under a line '{self.name}:'.")
         return document[self.name]

@@ -6,8 +6,9 @@ from msgspec import Meta, field
 
 from mbrl.config.algorithms import TRAIN_OFFLINE
 from mbrl.config.dynamics import FIT_DYNAMICS
-from mbrl.config.settings import Count, EnvArgs, Section, Seed, Settings, about
+from mbrl.config.settings import EnvArgs, Section, Seed, Settings, about
 from mbrl.config.train_online import TRAIN_ONLINE
+from mbrl.config.values import Count
 
 MOST_TRIALS = 10_000
 Few = Annotated[int, Meta(ge=1, le=MOST_TRIALS)]

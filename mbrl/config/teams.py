@@ -4,8 +4,9 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import Meta
 
-from mbrl.config.online import Presets, ReplayConfig, Whole
-from mbrl.config.settings import Count, Layers, NonNegative, Positive, about
+from mbrl.config.online import ReplayConfig
+from mbrl.config.settings import Presets, about
+from mbrl.config.values import Count, Layers, NonNegative, Positive, Whole
 
 # The authors' recipe for the differential games.
 _PAPER: dict[str, Any] = {
@@ -45,6 +46,7 @@ class TeamConfig(ReplayConfig, frozen=True):
     identify: Annotated[bool, about("Tell the graph which agent each node is. Off suits interchangeable ones.")] = True
 
     agent: ClassVar[str] = "mbrl.online.teams.agent:TeamAgent"
+    is_stochastic: ClassVar[bool] = True
 
 
 class MASACConfig(TeamConfig, tag="masac", frozen=True):
@@ -52,6 +54,7 @@ class MASACConfig(TeamConfig, tag="masac", frozen=True):
         Literal["replay", "policy"], about("replay or policy: the actions that each policy is improved against.")
     ] = "replay"
 
+    learner: ClassVar[str] = "mbrl.algorithms.masac:MASAC"
     presets: ClassVar[Presets] = {"paper": _PAPER}
 
 
@@ -59,4 +62,5 @@ class R2GConfig(TeamConfig, tag="r2g", frozen=True):
     level: Annotated[int, Meta(ge=0, le=10), about("k: rounds of best responses. 0 uses the others' policies.")] = 1
     central_entropy: Annotated[bool, about("Give the central actors their agents' entropy bonus.")] = True
 
+    learner: ClassVar[str] = "mbrl.algorithms.r2g:R2G"
     presets: ClassVar[Presets] = {"paper": {**_PAPER, "central_entropy": False}}

@@ -1,32 +1,10 @@
 """The section of `train-online`, which offers every online learner."""
 
-from mbrl.config.online import (
-    DDPGConfig,
-    MBPOConfig,
-    OnlineAWACConfig,
-    OnlineConfig,
-    PPOConfig,
-    SACConfig,
-    SDDPGConfig,
-    TD3Config,
-)
-from mbrl.config.pixels import CURLConfig, RIGConfig
+from mbrl.config import online, pixels, teams
 from mbrl.config.settings import Section
-from mbrl.config.teams import MASACConfig, R2GConfig
 
-TRAIN_ONLINE: Section[OnlineConfig] = Section(
-    "train-online",
-    (
-        SDDPGConfig,
-        DDPGConfig,
-        TD3Config,
-        SACConfig,
-        MBPOConfig,
-        OnlineAWACConfig,
-        PPOConfig,
-        CURLConfig,
-        RIGConfig,
-        MASACConfig,
-        R2GConfig,
-    ),
-)
+_DETERMINISTIC = (online.SDDPGConfig, online.DDPGConfig, online.TD3Config)
+_STOCHASTIC = (online.SACConfig, online.MBPOConfig, online.OnlineAWACConfig, online.PPOConfig)
+_OTHER_INPUTS = (pixels.CURLConfig, pixels.RIGConfig, teams.MASACConfig, teams.R2GConfig)
+
+TRAIN_ONLINE: Section[online.OnlineConfig] = Section("train-online", (*_DETERMINISTIC, *_STOCHASTIC, *_OTHER_INPUTS))

@@ -3,6 +3,7 @@
 import logging
 import os
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ from mbrl.config.data import EXPORT_DATA, FILTER, MERGE, RELABEL, SPLIT
 from mbrl.config.settings import Settings
 from mbrl.data.figures import overview
 from mbrl.data.loading import load_dataset
-from mbrl.data.publishing import dataset_job, job_inputs
+from mbrl.data.publishing import dataset_job, job_inputs, separate
 from mbrl.data.sources import Source, Sources, find_sources, read_sources
 from mbrl.runs.job import Destination, start_job
 from mbrl_datasets import transforms
@@ -21,8 +22,6 @@ from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.storage import read_dataset, write_dataset
 
 logger = logging.getLogger(__name__)
-
-Where = str | Path | None
 
 
 class Split(NamedTuple):
@@ -41,71 +40,32 @@ class Split(NamedTuple):
         return "\n".join(f"{name}.h5\n{part.summary()}" for name, part in self._asdict().items())
 
 
-def merge_datasets(
-    datasets: Sources,
-    out: Where = None,
-    *,
-    force: bool = False,
-    config: Where = None,
-    metrics: Where = None,
-    plots: Where = None,
-    **settings: Any,
-) -> Dataset:
+def merge_datasets(datasets: Sources, out: str | Path | None = None, **options: Any) -> Dataset:
     """Join datasets of one system, in the order given."""
-    destination = Destination(out, force, metrics, plots, is_file=True)
-    return _edit(MERGE.name, MERGE.resolve(config, **settings), destination, datasets, lambda merged: merged)
+    return _edit(MERGE.name, *separate(MERGE, out, options), datasets, lambda merged: merged)
 
 
-def filter_dataset(
-    dataset: Sources,
-    out: Where = None,
-    *,
-    force: bool = False,
-    config: Where = None,
-    metrics: Where = None,
-    plots: Where = None,
-    **settings: Any,
-) -> Dataset:
+def filter_dataset(dataset: Sources, out: str | Path | None = None, **options: Any) -> Dataset:
     """Keep whole episodes by `min_return`, `max_return`, `min_length`, `max_length` and `top`."""
-    chosen = FILTER.resolve(config, **settings)
+    chosen, destination = separate(FILTER, out, options)
     limits = {name: value for name, value in chosen.as_dict().items() if name != "seed"}
     if set(limits.values()) == {None}:
         raise MbrlError("Say which episodes to keep: --top, --min-return, --max-return, --min-length or --max-length.")
-    destination = Destination(out, force, metrics, plots, is_file=True)
     return _edit(FILTER.name, chosen, destination, dataset, lambda data: transforms.filter_episodes(data, **limits))
 
 
-def relabel_dataset(
-    dataset: Sources,
-    out: Where = None,
-    *,
-    force: bool = False,
-    config: Where = None,
-    metrics: Where = None,
-    plots: Where = None,
-    **settings: Any,
-) -> Dataset:
+def relabel_dataset(dataset: Sources, out: str | Path | None = None, **options: Any) -> Dataset:
     """Replace the rewards by the formula `reward`."""
-    chosen = RELABEL.resolve(config, **settings)
+    chosen, destination = separate(RELABEL, out, options)
     if (reward := chosen.reward) is None:
         raise MbrlError("Give the new reward, as in --reward '-abs(obs_0) - 0.01*action_0**2'.")
-    destination = Destination(out, force, metrics, plots, is_file=True)
     return _edit(RELABEL.name, chosen, destination, dataset, lambda data: transforms.relabel(data, reward))
 
 
-def split_dataset(
-    dataset: Sources,
-    out: Where = None,
-    *,
-    force: bool = False,
-    config: Where = None,
-    metrics: Where = None,
-    plots: Where = None,
-    **settings: Any,
-) -> Split:
+def split_dataset(dataset: Sources, out: str | Path | None = None, **options: Any) -> Split:
     """Divide a dataset in two. The folder `out` gets train.h5 and validation.h5."""
-    chosen, sources = SPLIT.resolve(config, **settings), _sources(dataset)
-    with start_job(SPLIT.name, chosen, Destination(out, force, metrics, plots), job_inputs(sources)) as job:
+    (chosen, destination), sources = separate(SPLIT, out, options), _sources(dataset)
+    with start_job(SPLIT.name, chosen, replace(destination, is_file=False), job_inputs(sources)) as job:
         if job.done:
             return Split(*(read_dataset(Path(str(out), f"{name}.h5")) for name in Split._fields))
         parts = Split(*transforms.split(read_sources(sources, ReadOptions()), chosen.fraction, chosen.by, chosen.seed))
@@ -115,22 +75,13 @@ def split_dataset(
     return parts
 
 
-def export_dataset(
-    dataset: Sources,
-    out: str | Path,
-    *,
-    force: bool = False,
-    config: Where = None,
-    metrics: Where = None,
-    plots: Where = None,
-    **settings: Any,
-) -> Dataset:
+def export_dataset(dataset: Sources, out: str | Path, **options: Any) -> Dataset:
     """Write a dataset in another library's `format`: minari (a folder), d4rl, d3rlpy or parquet."""
-    chosen, sources = EXPORT_DATA.resolve(config, **settings), _sources(dataset)
+    (chosen, destination), sources = separate(EXPORT_DATA, out, options), _sources(dataset)
     if (name := chosen.format or {".parquet": "parquet"}.get(Path(out).suffix)) is None:
         raise MbrlError(f"Choose a --format: {', '.join(WRITERS)}.")
     is_file = name != "minari"
-    destination = Destination(out, force, metrics, plots, is_file, is_export if is_file else None)
+    destination = replace(destination, is_file=is_file, recognise=is_export if is_file else None)
     with start_job(EXPORT_DATA.name, chosen, destination, job_inputs(sources)) as job:
         loaded, notes = read_sources(sources, ReadOptions()), list[str]()
         if not job.done:

@@ -2,17 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from mbrl.data.reading_options import import_settings, read_options
-from mbrl.data.sources import Sources, find_sources, read_sources
 from mbrl_datasets.assembly import column_ranges
 from mbrl_datasets.dataset import Dataset, row_blocks
-from mbrl_datasets.findings import Finding, find_problems
+from mbrl_datasets.findings import Finding
 from mbrl_datasets.text import cell_text, labelled_lines, text_table
 
 COLUMN_FIELDS = ("name", "role", "min", "max", "mean", "std")
@@ -75,28 +72,6 @@ class Inspection:
         return "\n".join(
             lines + [f"and {len(self.findings) - 40} more findings; see --json."] * (len(self.findings) > 40)
         )
-
-
-def inspect_dataset(
-    source: Sources,
-    report: str | Path | None = None,
-    *,
-    force: bool = False,
-    config: str | Path | None = None,
-    metrics: str | Path | None = None,
-    plots: str | Path | None = None,
-    **settings: Any,
-) -> Inspection:
-    """Describe anything that `import_dataset` reads, with the same settings. `report` names an HTML page to write."""
-    options, sources = read_options(import_settings(config, settings)), find_sources(source)
-    dataset = read_sources(sources, options, finite=False)
-    name = sources[0].label + f" and {len(sources) - 1:,} more" * (len(sources) > 1)
-    inspection = Inspection(name, dataset, find_problems(dataset))
-    if (report, metrics, plots) != (None, None, None):
-        from mbrl.data.report import publish_inspection
-
-        publish_inspection(inspection, sources, report, force, metrics, plots)
-    return inspection
 
 
 def _spread(values: Any) -> dict[str, float] | None:

@@ -1,8 +1,10 @@
 """Loading a dataset for use."""
 
 import logging
+from pathlib import Path
 
 from mbrl.data.sources import Sources, find_sources, read_sources
+from mbrl.runs.job import Input
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import ColumnsNeeded
 from mbrl_datasets.options import ReadOptions
@@ -23,3 +25,9 @@ def load_dataset(source: Sources) -> Dataset:
         for note in dataset.metadata.notes:
             logger.info("%s", note.replace("se --", "se `mbrl import` with --"))
     return dataset
+
+
+def load_input(source: Sources) -> tuple[Dataset, Input]:
+    """A job's dataset, and what identifies it."""
+    dataset = load_dataset(source)
+    return dataset, Input(dataset.content_hash, source if isinstance(source, str | Path) else None)

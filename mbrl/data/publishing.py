@@ -2,10 +2,11 @@
 
 import hashlib
 import logging
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
-from mbrl.config.settings import Settings
+from mbrl.config.settings import S, Section, Settings
 from mbrl.data.figures import overview
 from mbrl.data.sources import Source
 from mbrl.runs.files import hashes_in, to_json
@@ -58,3 +59,10 @@ def _with_notes_shown(dataset: Dataset) -> Dataset:
     for note in dataset.metadata.notes:
         logger.info("Note: %s", note)
     return dataset
+
+
+def separate(section: Section[S], out: str | Path | None, options: Mapping[str, Any]) -> tuple[S, Destination]:
+    """A data command's settings, and where its file goes. All take `force`, `config`, `metrics` and `plots`."""
+    settings = dict(options)
+    where = {name: settings.pop(name) for name in ("force", "metrics", "plots") if name in settings}
+    return section.resolve(settings.pop("config", None), **settings), Destination(out, is_file=True, **where)

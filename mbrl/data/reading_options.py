@@ -2,21 +2,19 @@
 
 import math
 import re
-from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import msgspec
 
-from mbrl.config.data import IMPORT, ImportConfig
+from mbrl.config.data import ImportConfig
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.spaces import spaces_from_gymnasium
 
 
-def import_settings(config: str | Path | None, given: Mapping[str, Any]) -> ImportConfig:
-    """Resolve the settings into one spelling, so that options, files and Python name the same job."""
-    values = msgspec.structs.asdict(IMPORT.resolve(config, **given))
+def import_settings(given: ImportConfig) -> ImportConfig:
+    """The settings in one spelling, so that options, files and Python name the same job."""
+    values = msgspec.structs.asdict(given)
     for role in ("observation", "action", "context", "setpoint"):
         columns = values[role]
         values[role] = () if columns is None else tuple(map(str, columns if isinstance(columns, tuple) else [columns]))

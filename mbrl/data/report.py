@@ -5,12 +5,12 @@ import io
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
 
 from mbrl.data.figures import column_figure, named_columns, overview
+from mbrl.data.inspection import Inspection
 from mbrl.data.sources import Source
 from mbrl.runs.job import Destination, save_output
 from mbrl.runs.page import is_page, render_page
@@ -18,32 +18,20 @@ from mbrl.runs.recorder import write_plots
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.spaces import as_images
 
-if TYPE_CHECKING:
-    from mbrl.data.inspection import Inspection
-
 PLOTTED_OF_EACH_KIND = 12
 FRAMES, FRAME_SIDE = 8, 192
 
 
-def publish_inspection(
-    inspection: "Inspection",
-    sources: Sequence[Source],
-    report: str | Path | None,
-    force: bool,
-    metrics: str | Path | None,
-    plots: str | Path | None,
-) -> None:
+def publish_inspection(inspection: Inspection, sources: Sequence[Source], asked: Destination) -> None:
     """Write what was asked for. Looking at data is no experiment, so it is not tracked."""
-    destination = Destination(
-        report, force, metrics, None, is_file=True, recognise=lambda path: is_page(path, "inspect")
-    )
-    replace(destination, plots=plots).check(one.data for one in sources if isinstance(one.data, Path))
+    asked.check(one.data for one in sources if isinstance(one.data, Path))
+    destination = replace(asked, plots=None, recognise=lambda path: is_page(path, "inspect"))
     save_output(destination, lambda path: path.write_text(render(inspection), encoding="utf-8"), inspection.metrics)
-    if plots is not None:
-        write_plots(Path(plots), {"dataset": overview(inspection.dataset).plain()})
+    if asked.plots is not None:
+        write_plots(Path(asked.plots), {"dataset": overview(inspection.dataset).plain()})
 
 
-def render(inspection: "Inspection") -> str:
+def render(inspection: Inspection) -> str:
     dataset, spaces = inspection.dataset, inspection.dataset.spaces
     columns = named_columns(dataset)
     left_out = {*spaces.observation_names[PLOTTED_OF_EACH_KIND:], *spaces.action_names[PLOTTED_OF_EACH_KIND:]}

@@ -1,7 +1,5 @@
 """Sets what a model knows about its data: its range, its starts, its noise and the yardsticks of its warnings."""
 
-import math
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -9,10 +7,10 @@ from torch import Tensor
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import Replay, replay
 from mbrl.dynamics.state import State
+from mbrl.dynamics.uncertainty import interval_sizes, quantile
 from mbrl.dynamics.windows import Mask, action_columns, subsample
 from mbrl_datasets.dataset import Dataset
 
-Z90 = 1.6449  # half the width of a Gaussian's central 90%
 _MARGIN = 0.5  # predictions may leave the logged range by this share of it
 _REWARD_MARGIN = 0.1
 _COVERAGE_ROWS = 4096
@@ -64,11 +62,6 @@ def _usual(values: Tensor) -> Tensor:
     return quantile(values, 0.99).clamp(min=1e-6)
 
 
-def quantile(values: Tensor, level: float) -> Tensor:
-    """Along the first axis, without sorting."""
-    return values.kthvalue(min(len(values), math.ceil(level * (len(values) + 1))), 0).values
-
-
 def noise_inputs(model: Model, dataset: Dataset, result: Replay) -> tuple[Tensor, Tensor]:
     """The latent and the drive of each row of a one-step replay."""
     rows = result.rows[0]
@@ -87,16 +80,6 @@ def interval_parts(model: Model, dataset: Dataset, result: Replay) -> tuple[Tens
     if model.uncertainty.net is None:
         return errors, variance, torch.ones_like(errors)
     return errors, variance, model.uncertainty.factor(*noise_inputs(model, dataset, result)).cpu()
-
-
-def interval_sizes(errors: Tensor, variance: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
-    """k and σ for which Z90·√(k·variance + (σ·factor)²) covers 90% of each column's errors.
-
-    The members' spread comes first, so a deterministic system gets little or no noise.
-    """
-    needed = (errors / Z90).square()
-    share = quantile(needed / variance.clamp(min=1e-30), 0.9).clamp(max=1)
-    return share, quantile((needed - variance) / factor.square(), 0.9).clamp(min=0).sqrt()
 
 
 def split_noise(model: Model, dataset: Dataset, run: Replay) -> None:

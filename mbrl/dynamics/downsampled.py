@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from mbrl.dynamics.model import Model
+from mbrl.dynamics.ridge import Ridge
 from mbrl.dynamics.state import State
 from mbrl.nets.mlp import MLP, MLPSpec
 from mbrl.nets.scaling import ActionScale, Standardiser
@@ -63,14 +64,15 @@ class DownsampledModel(nn.Module):
         linear = torch.baddbmm(point + self.linear[:, -1:], inputs, self.linear[:, :-1])
         return torch.addcmul(linear, self.net(inputs), self.residual_std), reward
 
-    def noise(self, periods: int, rows: int) -> tuple[Tensor, Tensor]:
-        """What the sensors and the process add to each point, as [periods, members, rows, size]."""
+    @torch.no_grad()
+    def noise(self, point: Tensor, observation: Tensor, action: Tensor, copies: int) -> tuple[Tensor, Tensor]:
+        """What the process adds to each point in this period, and what the sensors add to the reading after it."""
         model = self.model
+        inputs = model.inputs(State(observation, point[..., self.states :], point), action)
         std = model.network.scales.observation.std[model.network.states]
-        sensor, process = std * torch.randn(2, periods, model.members, rows, self.states, device=std.device)
-        both = torch.stack([sensor * model.uncertainty.sensor, process * model.uncertainty.process * self.period**0.5])
-        sensor, process = nn.functional.pad(both, (0, model.memory_size))
-        return sensor, process
+        both = std * torch.stack(model.uncertainty.draw(*inputs, copies=copies))
+        process, sensor = nn.functional.pad(both, (0, model.memory_size))
+        return process * self.period**0.5, sensor
 
     def _inputs(self, point: Tensor, observation: Tensor, action: Tensor) -> Tensor:
         return torch.cat([point, observation.index_select(-1, self.model.network.context), action], -1)
@@ -103,10 +105,9 @@ class DownsampledModel(nn.Module):
 
     def _fit(self, inputs: Tensor, changes: Tensor) -> None:
         inputs = self.scale.fit(inputs.flatten(0, 1).cpu().numpy())(inputs)
-        design = nn.functional.pad(inputs, (0, 1), value=1.0).double()
-        ridge = _RIDGE * design.shape[1] * torch.eye(design.shape[2], device=design.device)
-        self.linear.copy_(torch.linalg.solve(design.mT @ design + ridge, design.mT @ changes.double()))
-        residuals = changes - design.float() @ self.linear
+        linear = Ridge(inputs, changes, _RIDGE)
+        self.linear.copy_(torch.cat([linear.weight, linear.bias], 1))
+        residuals = changes - linear(inputs)
         self.residual_std.copy_(residuals.std((0, 1)))
         # Columns that the linear map already gets right need no say in the network.
         targets = residuals / self.residual_std.clamp(min=1e-20)

@@ -64,13 +64,8 @@ class ModelEnv(gymnasium.Env[NDArray[np.float32], Any]):
         self._taken += 1
         terminated = bool(float(termination) > (self.np_random.random() if self.noise else 0.5))
         observation = self._state.observation.numpy().flatten().clip(self._box.low, self._box.high)
-        return (
-            observation,
-            0.0 if reward is None else float(reward),
-            terminated,
-            self._taken >= self.steps,
-            {"outside": outside},
-        )
+        paid = 0.0 if reward is None else float(reward)
+        return observation, paid, terminated, self._taken >= self.steps, {"outside": outside}
 
 
 def _observation_bounds(model: Model) -> tuple[NDArray[np.float32], NDArray[np.float32]]:

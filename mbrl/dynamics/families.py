@@ -1,16 +1,15 @@
 """Model families. Each maps standardised inputs to the standardised change of the state."""
 
 import pkgutil
-from typing import TYPE_CHECKING, NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
+from mbrl.dynamics.scales import Scales
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.nets.mlp import MLP, MLPSpec
-
-if TYPE_CHECKING:
-    from mbrl.dynamics.network import Scales
+from mbrl_datasets.metadata import Spaces
 
 # A folder names its family, never the code to run.
 _FAMILIES = {
@@ -44,7 +43,12 @@ class Family(nn.Module):
 
     capturable = True  # false if a step reads values back from the device
 
-    def rescale(self, scales: "Scales") -> None:
+    @classmethod
+    def options(cls, spaces: Spaces, settings: Any) -> dict[str, Any]:
+        """What the model's spec must keep of this family's own settings."""
+        return {name: value for name, value in settings.as_dict().items() if name in ("solver", "latent", "trees")}
+
+    def rescale(self, scales: Scales) -> None:
         """Called when the model's scales change."""
 
     def constants(self) -> dict[str, float]:
@@ -72,5 +76,5 @@ class Feedforward(Family):
         return outputs if self.linear is None else torch.baddbmm(outputs, inputs, self.linear)
 
 
-def build_family(spec: ModelSpec, ports: Ports) -> Family:
-    return pkgutil.resolve_name(_FAMILIES[spec.family])(spec, ports)
+def family_type(name: str) -> Any:
+    return pkgutil.resolve_name(_FAMILIES[name])

@@ -8,6 +8,7 @@ from mbrl.config.dynamics import MAX_WINDOW
 from mbrl.dynamics.network import Network, pooling, window_features
 from mbrl.dynamics.objectives import standardised
 from mbrl.dynamics.replaying import Replay
+from mbrl.dynamics.ridge import Ridge
 from mbrl.dynamics.windows import Mask, Rows, logged_window, subsample
 from mbrl_datasets.dataset import Dataset
 
@@ -18,20 +19,6 @@ _INTEGRAL = 0.01  # of the variance that its own past leaves unexplained
 _MOST_DELAYS = 3
 _DELAY_SHARE = 0.05  # of the variance that the states leave unexplained
 _DELAY_ADVANTAGE = 1.2  # over the current action
-
-
-class Regression:
-    """Ridge regression, with a penalty relative to each feature's variance."""
-
-    def __init__(self, features: Tensor, targets: Tensor, penalty: float = 1e-6) -> None:
-        features, targets = features.double(), targets.double()
-        centred = features - features.mean(0)
-        gram = centred.T @ centred
-        self.weight = torch.linalg.solve(gram + torch.diag(penalty * gram.diag() + 1e-9), centred.T @ targets)
-        self.bias = targets.mean(0) - features.mean(0) @ self.weight
-
-    def __call__(self, features: Tensor) -> Tensor:
-        return torch.addmm(self.bias, features.double(), self.weight).float()
 
 
 def _window(network: Network, dataset: Dataset, rows: Rows, history: int) -> tuple[Tensor, Tensor]:
@@ -49,7 +36,7 @@ class LinearModel:
     def __init__(self, network: Network, dataset: Dataset, allowed: Mask) -> None:
         self.network, self.history, rows = network, network.spec.history, _fit_rows(dataset, allowed)
         _, acted, change, _ = standardised(network, dataset, rows)
-        self.regression = Regression(self._features(*_window(network, dataset, rows, self.history), acted), change)
+        self.regression = Ridge(self._features(*_window(network, dataset, rows, self.history), acted), change)
 
     def _features(self, seen: Tensor, past: Tensor, acted: Tensor) -> Tensor:
         network = self.network
@@ -89,7 +76,7 @@ def _beyond_the_state(network: Network, dataset: Dataset, rows: Rows, values: Te
     seen, _ = _window(network, dataset, rows, _SHORT_WINDOW)
     means = pooling(_SHORT_WINDOW).to(seen.device)
     features = window_features(seen[..., network.states], seen[:, 1:, network.context], means)
-    return values - Regression(features, values)(features)
+    return values - Ridge(features, values)(features)
 
 
 def follows_feedback(network: Network, dataset: Dataset) -> Tensor:
@@ -103,7 +90,7 @@ def follows_feedback(network: Network, dataset: Dataset) -> Tensor:
     means = pooling(_SHORT_WINDOW).to(seen.device)
     own_past = (means @ past).flatten(1)
     both = torch.cat([network.features(seen, past, means), seen[:, -1, network.context]], 1)
-    alone, helped = ((acted - Regression(features, acted, 1e-9)(features)).var(0) for features in (own_past, both))
+    alone, helped = ((acted - Ridge(features, acted, 1e-9)(features)).var(0) for features in (own_past, both))
     return (proportional | (helped + 1e-7 < _INTEGRAL * alone)).cpu()
 
 
@@ -138,5 +125,5 @@ def share_explained_by_history(
         return torch.cat([features, *(past[:, -age] for age in delays)], 1), residuals.clamp(-limit, limit)
 
     features, residuals = problem(held_out)
-    left = residuals - Regression(*problem(training), penalty=1e-3)(features)
+    left = residuals - Ridge(*problem(training), penalty=1e-3)(features)
     return 1 - float(left.square().sum() / residuals.square().sum().clamp(min=1e-30))

@@ -2,11 +2,9 @@
 
 from pathlib import Path
 
-import msgspec
-
 from mbrl.dynamics.model import Model
 from mbrl.nets.weights import set_weights
-from mbrl.runs.folder import read_folder
+from mbrl.runs.folder import read_folder, unpacking
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
@@ -16,13 +14,9 @@ def load_model(model: Model | str | Path) -> Model:
     if isinstance(model, Model):
         return model
     config, arrays, metrics = read_folder(Path(model), "model")
-    try:
+    with unpacking(model):
         loaded = Model.from_config(config)
         set_weights(loaded, arrays)
-    except (LookupError, RuntimeError, TypeError, ValueError, msgspec.ValidationError) as error:
-        raise MbrlError(
-            f"{model} is damaged: its config does not match its weights ({error}). Restore it, or fit it again."
-        ) from error
     loaded.metrics, loaded.path = metrics, Path(model)
     return loaded
 

@@ -18,11 +18,11 @@ from mbrl.dynamics.outcomes import Head
 from mbrl.dynamics.spec import ModelInfo, ModelSpec, Trust
 from mbrl.dynamics.state import State, Step
 from mbrl.dynamics.uncertainty import Uncertainty
-from mbrl.dynamics.windows import StoredWindows, logged_window
+from mbrl.dynamics.windows import StoredWindows, cycled, logged_window
 from mbrl.nets.mlp import MLP
 from mbrl.nets.weights import get_weights
 from mbrl.runs.folder import write_folder
-from mbrl.runs.job import Destination, save_output
+from mbrl.runs.job import Destination, Input, save_output
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.expression import RewardExpression
 from mbrl_datasets.metadata import Spaces
@@ -86,6 +86,12 @@ class Model(nn.Module):
         return self.spec.reward != "none"
 
     @property
+    def is_plant(self) -> bool:
+        """Whether the data is of a running process, rather than episodes of a task. A time step is only a unit."""
+        is_process = self.info.one_long_log or len(self.replayed) > 0
+        return is_process and not self.spaces.discrete_actions and not self.spec.terminates
+
+    @property
     def device(self) -> torch.device:
         return self.low.device
 
@@ -96,6 +102,9 @@ class Model(nn.Module):
             digest.update(array.tobytes())
         return digest.hexdigest()
 
+    def as_input(self) -> Input:
+        return Input(self.content_hash, self.path)
+
     def starts(
         self, count: int, steps: int = 0, *, anywhere: bool | None = None, generator: torch.Generator | None = None
     ) -> State:
@@ -104,7 +113,7 @@ class Model(nn.Module):
         They are the first rows of episodes, or with `anywhere` (the default for one long log) any rows.
         """
         anywhere = self.info.one_long_log if anywhere is None else anywhere
-        return self.start(*self.windows.sample(count, steps, anywhere, generator))
+        return self.start(*self.windows.at(cycled(self.windows.shuffled(steps, anywhere, generator), count), steps))
 
     def starts_from(self, dataset: Dataset, rows: ArrayLike, steps: int = 0) -> State:
         window = logged_window(dataset, np.asarray(rows, np.intp), self.history, steps)
@@ -143,9 +152,18 @@ class Model(nn.Module):
         return State(observation, state.memory, course[:, 1:])
 
     def step(
-        self, state: State, action: Tensor, *, noise: bool = False, generator: torch.Generator | None = None
+        self,
+        state: State,
+        action: Tensor,
+        *,
+        noise: bool = False,
+        generator: torch.Generator | None = None,
+        copies: int = 1,
     ) -> Step:
-        """Advance every member by one step. The action is used as given, even outside its bounds."""
+        """Advance every member by one step. The action is used as given, even outside its bounds.
+
+        Each of `copies` equal blocks of rows meets the same noise.
+        """
         network, scales, size = self.network, self.network.scales, self.network.state_size
         observation, memory, upcoming = state.expand(self.members)
         action = action.expand(*observation.shape[:-1], -1)
@@ -160,7 +178,7 @@ class Model(nn.Module):
             current = current - error * std
         following = torch.addcmul(current, change[..., :size], std)
         if noise:
-            process, sensor = self.uncertainty.draw(latent, drive, generator)
+            process, sensor = self.uncertainty.draw(latent, drive, generator, copies)
             following = following + process * std
         following = following.clamp(self.low, self.high)
         if self.history:
@@ -199,9 +217,7 @@ class Model(nn.Module):
     def exact_reward(self, observation: Tensor, action: Tensor) -> Tensor:
         """The stored expression. Where it is undefined, as `log` can be off the data, the worst logged reward."""
         assert self.expression is not None
-        names = (*self.spaces.observation_names, *self.spaces.action_names)
-        columns = dict(zip(names, (*observation.unbind(-1), *action.unbind(-1)), strict=True))
-        reward = self.expression.evaluate(columns, torch)
+        reward = self.expression.evaluate(self.spaces.by_name(observation, action), torch)
         return torch.where(reward.isfinite(), reward, self.reward_range[0])
 
     def disagreement(self, state: State, action: Tensor) -> Tensor:
@@ -247,6 +263,13 @@ class Model(nn.Module):
         if encoder := chosen.network.encoder:
             encoder.weight.data = encoder.weight.data.mean(0).repeat(len(members), 1, 1)
         return chosen
+
+    def with_reward(self, formula: str) -> Self:
+        """A copy that pays this formula in place of its learned reward."""
+        changed = self.subset(range(self.members))
+        changed.spec = changed.network.spec = msgspec.structs.replace(self.spec, reward_expression=formula)
+        changed.expression = RewardExpression(formula)
+        return changed
 
     def config(self) -> dict[str, Any]:
         """JSON values from which `from_config` builds a model that can load this one's `state_dict`."""

@@ -5,47 +5,16 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mbrl.dynamics.families import Ports, build_family
+from mbrl.dynamics.families import Family, Ports, family_type
+from mbrl.dynamics.scales import Scales
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.dynamics.timescales import time_scales
-from mbrl.dynamics.windows import action_columns, logged_window, subsample
+from mbrl.dynamics.windows import logged_window, subsample
 from mbrl.nets.scaling import Standardiser
 from mbrl_datasets.dataset import Dataset
 
 LATENT_LIMIT = 1e3  # keeps an unstable rollout finite
-_SCALE_ROWS = 200_000
 _ENCODER_ROWS = 4096
-
-
-class Scales(nn.Module):
-    def __init__(self, spec: ModelSpec) -> None:
-        super().__init__()
-        spaces = spec.spaces
-        self.choices = spaces.discrete_actions
-        self.observation = Standardiser(spaces.observation_size)
-        self.action = Standardiser(self.choices or spaces.action_size)
-        self.change = Standardiser(len(spaces.columns("state")))
-        self.reward = Standardiser(1)
-
-    def fit(self, dataset: Dataset) -> None:
-        rows, states = subsample(np.flatnonzero(dataset.has_next), _SCALE_ROWS), dataset.spaces.columns("state")
-        observations = dataset.observations[rows]
-        self.observation.fit(observations)
-        self.action.fit(self.widen(action_columns(dataset, rows)).numpy())
-        self.change.fit((dataset.next_observations[rows] - observations)[:, states])
-        if dataset.rewards is not None:
-            self.reward.fit(dataset.rewards[:, None])
-
-    def widen(self, action: Tensor) -> Tensor:
-        """A discrete action's number becomes one-hot."""
-        return (action == torch.arange(self.choices, device=action.device)).float() if self.choices else action
-
-    def encode(self, action: Tensor) -> Tensor:
-        return self.action(self.widen(action))
-
-    def encode_past(self, actions: Tensor) -> Tensor:
-        """NaN, which marks the time before an episode, becomes the mean action."""
-        return torch.where(actions[..., :1].isnan(), 0, self.encode(actions.nan_to_num()))
 
 
 class Encoder(nn.Module):
@@ -96,7 +65,7 @@ class Network(nn.Module):
         self.state_size, self.action_size = len(states), len(self.scales.action.mean)
         drive = len(context) + self.action_size * (1 + len(spec.delays))
         self.ports = Ports(len(states) + spec.hidden_states, drive, spec.reward == "joint")
-        self.family = build_family(spec, self.ports)
+        self.family: Family = family_type(spec.family)(spec, self.ports)
         self.register_buffer("means", pooling(spec.history), persistent=False)
         features = len(states) + len(self.means) * (len(states) + len(context) + self.action_size)
         self.encoder = Encoder(spec, features, self.ports.latent) if spec.history else None

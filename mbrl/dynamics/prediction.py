@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from mbrl.dynamics.calibration import Z90
 from mbrl.dynamics.model import Model
 from mbrl_datasets.errors import MbrlError
 
@@ -41,12 +40,11 @@ def predict(model: Model, observations: ArrayLike, actions: ArrayLike) -> Predic
     state, action = model.start(seen, acted[:, :-1]), acted[:, -1]
     following, reward, termination = model.step(state, action)
 
-    uncertainty, states = model.uncertainty, model.network.states
-    noise = uncertainty.process.hypot(uncertainty.sensor) * uncertainty.factor(*model.inputs(state, action))
-    noise = noise * model.network.scales.observation.std[states]
-    mean, variance = following.observation.mean(0), following.observation[..., states].var(0, correction=0)
+    states, std = model.network.states, model.network.scales.observation.std[model.network.states]
+    mean = following.observation.mean(0)
+    variance = (following.observation[..., states] * model.network.state_scale).var(0, correction=0)
     radius = torch.zeros_like(mean)
-    radius[:, states] = Z90 * (uncertainty.spread_share * variance + noise.square()).sqrt()
+    radius[:, states] = std * model.uncertainty.interval(*model.inputs(state, action), variance)
 
     def plain(values: torch.Tensor) -> NDArray[Any]:
         return values.cpu().numpy()[0] if is_single else values.cpu().numpy()

@@ -2,7 +2,7 @@
 
 import inspect
 import pkgutil
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,49 +10,18 @@ from torch import Tensor, nn
 from mbrl.config.dynamics import PriorGBMConfig
 from mbrl.dynamics import equations
 from mbrl.dynamics.families import Family, Ports
+from mbrl.dynamics.scales import Scales
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.envs.user_code import import_from_here
 from mbrl.nets.scaling import Standardiser
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
-if TYPE_CHECKING:
-    from mbrl.dynamics.network import Scales
-
 _SCATTER = 0.2  # of the members' first guesses
 _FORM = (
     "Write it as f(state, action, *, constant=1.0, ...) in torch arithmetic, with torch.where in place of `if`, "
     "returning the next value of each state column."
 )
-
-
-def prior_options(spaces: Spaces, settings: PriorGBMConfig) -> dict[str, Any]:
-    """Import the equation that the user named, record it, and try it on this data's columns."""
-    name = settings.equation
-    import_from_here()
-    try:
-        equation = equations.pendulum if name == "pendulum" else pkgutil.resolve_name(name)
-        parameters = list(inspect.signature(equation).parameters.values())[2:]
-    except Exception as error:  # importing runs the user's code
-        raise MbrlError(f"Cannot load the equation '{name}': {error}. Give pendulum or module:function.") from error
-    guesses = {parameter.name: parameter.default for parameter in parameters}
-    if unknown := sorted((settings.constants or {}).keys() - guesses.keys()):
-        raise MbrlError(f"The equation '{name}' has no constant '{unknown[0]}'. It has: {', '.join(guesses)}.")
-    guesses |= settings.constants or {}
-    if not guesses or not all(isinstance(guess, int | float) for guess in guesses.values()):
-        raise MbrlError(f"The equation '{name}' needs constants to fit, each with a number as its default. {_FORM}")
-    states, inputs = spaces.columns("state"), spaces.columns("state", "context")
-    try:
-        program = equations.record(equation, list(guesses))
-        arrays = [torch.ones(2, 7, width) for width in (len(inputs), spaces.discrete_actions or spaces.action_size)]
-        shape = equations.run(program, [*arrays, *[torch.ones(2, 7)] * len(guesses)]).shape
-        if shape != (2, 7, len(states)):
-            raise MbrlError(f"its result has the shape {tuple(shape)} for a state of shape {tuple(arrays[0].shape)}")
-    except Exception as error:
-        raise MbrlError(
-            f"The equation '{name}' does not work on this data's {len(states)} state column(s): {error}. {_FORM}"
-        ) from error
-    return {"equation": name, "program": program, "names": list(guesses), "guesses": list(map(float, guesses.values()))}
 
 
 class Prior(Family):
@@ -68,7 +37,7 @@ class Prior(Family):
         self.shifts = nn.Parameter(_SCATTER * torch.randn(spec.members, 1, len(self.names)))
         self.input_scale, self.change_scale = Standardiser(ports.inputs), Standardiser(ports.latent)
 
-    def rescale(self, scales: "Scales") -> None:
+    def rescale(self, scales: Scales) -> None:
         columns = self.spaces.columns("state") + self.spaces.columns("context")
         self.input_scale.mean.copy_(torch.cat([scales.observation.mean[columns], scales.action.mean]))
         self.input_scale.std.copy_(torch.cat([scales.observation.std[columns], scales.action.std]))
@@ -76,6 +45,42 @@ class Prior(Family):
 
     def _values(self, shifts: Tensor) -> Tensor:
         return torch.where(self.guesses == 0, shifts, self.guesses * shifts.exp())
+
+    @classmethod
+    def options(cls, spaces: Spaces, settings: PriorGBMConfig) -> dict[str, Any]:
+        """Import the equation that the user named, record it, and try it on this data's columns."""
+        name = settings.equation
+        import_from_here()
+        try:
+            equation = equations.pendulum if name == "pendulum" else pkgutil.resolve_name(name)
+            parameters = list(inspect.signature(equation).parameters.values())[2:]
+        except Exception as error:  # importing runs the user's code
+            raise MbrlError(f"Cannot load the equation '{name}': {error}. Give pendulum or module:function.") from error
+        guesses = {parameter.name: parameter.default for parameter in parameters}
+        if unknown := sorted((settings.constants or {}).keys() - guesses.keys()):
+            raise MbrlError(f"The equation '{name}' has no constant '{unknown[0]}'. It has: {', '.join(guesses)}.")
+        guesses |= settings.constants or {}
+        if not guesses or not all(isinstance(guess, int | float) for guess in guesses.values()):
+            raise MbrlError(f"The equation '{name}' needs constants to fit, each with a number as its default. {_FORM}")
+        states, inputs = spaces.columns("state"), spaces.columns("state", "context")
+        try:
+            program = equations.record(equation, list(guesses))
+            arrays = [torch.ones(2, 7, width) for width in (len(inputs), spaces.discrete_actions or spaces.action_size)]
+            shape = equations.run(program, [*arrays, *[torch.ones(2, 7)] * len(guesses)]).shape
+            if shape != (2, 7, len(states)):
+                raise MbrlError(
+                    f"its result has the shape {tuple(shape)} for a state of shape {tuple(arrays[0].shape)}"
+                )
+        except Exception as error:
+            raise MbrlError(
+                f"The equation '{name}' does not work on this data's {len(states)} state column(s): {error}. {_FORM}"
+            ) from error
+        return super().options(spaces, settings) | {
+            "equation": name,
+            "program": program,
+            "names": list(guesses),
+            "guesses": list(map(float, guesses.values())),
+        }
 
     def forward(self, inputs: Tensor) -> Tensor:
         raw, width = self.input_scale.restore(inputs), len(self.spaces.columns("state", "context"))

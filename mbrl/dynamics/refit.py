@@ -84,12 +84,14 @@ class Refitter:
         }
         return nmse
 
+    @property
     def state(self) -> dict[str, Any]:
         """NumPy arrays and JSON values, for a checkpoint."""
         model = self._model and {"config": self._model.config(), "weights": get_weights(self._model)}
         return {"model": model, "scaled_rows": self._scaled_rows, "metrics": self.metrics}
 
-    def load_state(self, state: dict[str, Any]) -> None:
+    @state.setter
+    def state(self, state: dict[str, Any]) -> None:
         self._scaled_rows, self.metrics, self._model = state["scaled_rows"], state["metrics"], None
         if state["model"]:
             self._model = Model.from_config(state["model"]["config"])

@@ -8,12 +8,13 @@ import torch
 from torch import Tensor
 
 from mbrl.dynamics import figures
-from mbrl.dynamics.calibration import Z90, interval_parts, interval_sizes, quantile
+from mbrl.dynamics.calibration import interval_parts
 from mbrl.dynamics.linear import LinearModel
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import HELD_OUT_STEPS, Replay, normalised, one_step_errors, replay, stretches
 from mbrl.dynamics.response import step_response
 from mbrl.dynamics.trust import HORIZONS
+from mbrl.dynamics.uncertainty import Z90, half_width, interval_sizes, quantile
 from mbrl.dynamics.windows import Mask, Rows
 from mbrl.runs.figures import Figure
 from mbrl_datasets.dataset import Dataset
@@ -70,7 +71,7 @@ def _one_step_coverage(model: Model, dataset: Dataset, step: Replay, calibrated_
 
     def covered(rows: Tensor | slice, share: Tensor, noise: Tensor) -> Tensor:
         errors, variance, factor = (part[rows] for part in parts)
-        return errors <= Z90 * (share * variance + (noise * factor).square()).sqrt()
+        return errors <= half_width(share * variance, noise * factor)
 
     if not calibrated_here:
         own = model.uncertainty

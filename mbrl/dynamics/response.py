@@ -16,6 +16,8 @@ _FIRST_CHECK = 32
 _LONGEST = 4096
 _LONGEST_IF_FRAGILE = 128  # a system that can terminate rarely survives a held action for longer
 _SETTLED = 0.05
+_PERIODS_PER_RISE = 20
+_RISES_TO_SETTLE = 6  # the limit for a plant that integrates, or has a slow tail
 _PARTS = 8
 _WITHIN_THE_LOG = 2.0  # deviations of the state
 _SIGNIFICANT = 2.4  # Student's t at 5%, for 8 parts
@@ -44,11 +46,8 @@ def step_response(model: Model, steps: int | None = None) -> StepResponse:
     starts = model.starts(_STARTS, anywhere=True, generator=torch.Generator().manual_seed(0))
     state: State = starts.rows(torch.arange(_STARTS, device=model.device).repeat(2 * size))
     differences: list[Tensor] = []
-    longest, settling = (
-        steps or min(_LONGEST_IF_FRAGILE if model.spec.terminates else _LONGEST, model.info.episode_steps),
-        None,
-    )
-    until = steps or _FIRST_CHECK
+    longest = steps or min(_LONGEST_IF_FRAGILE if model.spec.terminates else _LONGEST, model.info.episode_steps)
+    until, settling = steps or _FIRST_CHECK, None
     while len(differences) < longest and settling is None:
         for _ in range(len(differences), min(until, longest)):
             state = model.step(state, actions).state
@@ -87,3 +86,21 @@ def doubtful_actuators(model: Model, dataset: Dataset) -> list[str]:
     moved = network.scales.action.std.cpu() > 0
     doubtful &= moved | ~moved.any()
     return [name for name, doubt in zip(model.spaces.action_names, doubtful.tolist(), strict=True) if doubt]
+
+
+class Pace(NamedTuple):
+    """In logged steps."""
+
+    settling: int
+    rise: int  # of the quickest loop
+    period: int
+
+
+def pace(response: StepResponse) -> Pace:
+    """From each actuator's strongest step response: the quickest sets the period, and the slowest the settling time."""
+    curves = response.relative.mean(1).abs().amax(-1)
+    peaks = curves.amax(0)
+    # A plant that integrates has no final value, so one deviation of the state counts as having risen too.
+    rises = 1 + (curves >= (0.63 * peaks).clamp(max=1)).int().argmax(0)[peaks >= 0.1 * peaks.max()]
+    settling = min(response.settling_steps or len(curves), _RISES_TO_SETTLE * int(rises.max()))
+    return Pace(settling, int(rises.min()), max(1, round(int(rises.min()) / _PERIODS_PER_RISE)))

@@ -1,27 +1,46 @@
 """The shape and length of a fit. Both follow the data, never the clock."""
 
 import contextlib
+import math
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 import torch
 
-from mbrl.config.dynamics import MAX_WINDOW, DynamicsConfig, NODAEConfig, ODEConfig, PriorGBMConfig
+from mbrl.config.dynamics import MAX_WINDOW, DynamicsConfig
+from mbrl.config.sizing import blend, breadth, hidden_layers, ramp
+from mbrl.dynamics.families import family_type
 from mbrl.dynamics.spec import ModelInfo, ModelSpec, RewardSource
 from mbrl.dynamics.timescales import time_scales
 from mbrl.dynamics.windows import Mask
 from mbrl.optim.device import seeded, threads
 from mbrl_datasets.dataset import Dataset
+from mbrl_datasets.metadata import system_of
 
-_SMALL = 6  # state, context and action columns
+# One-step fits as (width, depth, batch size). Wide tasks grow from the second to the third as their logs do.
+_NARROW_FIT, _SCARCE_FIT, _AMPLE_FIT = (48, 2, 128), (64, 2, 128), (128, 3, 256)
+_SCARCE_ROWS, _AMPLE_ROWS = 10_000, 40_000
+_WIDEST = 256  # an ample fit is as wide as the observation, up to this
+_NARROW_UPDATES = 800  # fits Pendulum to a one-step error near 1e-4
+# Rows for each update, then the fewest and most updates. A scarce log's small batches need more passes.
+_SCARCE_UPDATES, _AMPLE_UPDATES = (4, 800, 2500), (100, 1500, 20_000)
+_LEAST_HEAD_UPDATES = 600  # to place a termination's boundary
+_RATE, _RATED_WIDTH = 0.02, 128  # the peak rate, which falls in proportion for wider layers
 _HEAVY_TAIL = 20  # kurtosis
+_ONE_THREAD_WIDTH, _MOST_THREADS = 64, 8  # beyond which threads gain, and stop gaining
+
+_NARROW_HISTORY_WIDTH = 32  # the linear path does most of a plant's work
+_SHORTEST_HISTORY, _SHORTEST_SPAN = 4, 8  # rows; fewer cannot tell sensor noise from motion
+_SPAN_PER_TIME_SCALE = 1.6  # far enough for a wrong gain to show
 _ROLLOUT_BATCH = 32
-_MOST_STEPS = 96
+_MOST_STEPS = (96, 24)  # simulated in the loss, for narrow and wide tasks, whose steps cost more
+_STRIDES_PER_TIME_SCALE = 24  # a stride must stay short against the fastest column
 _MOST_HIDDEN_STATES = 16
-_SIMULATED_STEPS = 25_000  # updates · steps
-_PRIOR_ROWS = 100  # weight decay counts for less as the log grows
+_ROLLOUT_UPDATES = (25_000, 400, 1500)  # updates · steps to spend, then the fewest and most updates
+_FIRST_STAGE_SHARE, _FIRST_STAGE_THINNING = 2 / 3, 4  # of the updates and the steps; short rollouts start stably
+_PRIOR_ROWS, _MOST_DECAY = 100, 0.2  # weight decay counts for less as the log grows
 
 
 class FitSchedule(NamedTuple):
@@ -40,43 +59,43 @@ def describe_data(dataset: Dataset) -> ModelInfo:
         data_hash=dataset.content_hash,
         episode_steps=int(dataset.episode_lengths.max()),
         one_long_log=metadata.env_id is None and not episodic,
-        env_id=metadata.env_id,
-        env_args=metadata.env_args,
-        step_seconds=metadata.step_seconds,
+        **system_of(metadata),
     )
 
 
-def _is_small(dataset: Dataset) -> bool:
-    return len(dataset.spaces.columns("state", "context")) + dataset.spaces.action_size <= _SMALL
+def _breadth(dataset: Dataset) -> float:
+    return breadth(len(dataset.spaces.columns("state", "context")) + dataset.spaces.action_size)
 
 
 def one_step_schedule(dataset: Dataset, settings: DynamicsConfig) -> FitSchedule:
     """For a model without history."""
     rows = int(dataset.has_next.sum())
-    hidden: tuple[int, ...]
-    if _is_small(dataset):
-        hidden, batch_size, updates = (48, 48), 128, 800
-    elif rows < 20_000:
-        hidden, batch_size, updates = (64, 64), 128, int(np.clip(rows / 4, 800, 2500))
-    else:
-        width = 128 if dataset.spaces.observation_size <= 128 else 256
-        hidden, batch_size, updates = (width,) * 3, 256, int(np.clip(rows / 100, 1500, 20_000))
-    family = str(type(settings).__struct_config__.tag)
+    plenty, wide = ramp(rows, _SCARCE_ROWS, _AMPLE_ROWS), _breadth(dataset)
+    scarce = (*_SCARCE_FIT, np.clip(rows / _SCARCE_UPDATES[0], *_SCARCE_UPDATES[1:]))
+    ample_width = np.clip(dataset.spaces.observation_size, _AMPLE_FIT[0], _WIDEST)
+    ample = (ample_width, *_AMPLE_FIT[1:], np.clip(rows / _AMPLE_UPDATES[0], *_AMPLE_UPDATES[1:]))
+    width, depth, batch_size, updates = (
+        blend(narrow, blend(few, many, plenty), wide)
+        for narrow, few, many in zip((*_NARROW_FIT, _NARROW_UPDATES), scarce, ample, strict=True)
+    )
+    family = settings.choice
     terminates = bool(dataset.terminals.any())
     spec = ModelSpec(
         spaces=dataset.spaces,
         family=family,
         members=settings.members,
-        hidden=settings.hidden or hidden,
-        options=family_options(dataset, settings),
+        hidden=settings.hidden or hidden_layers(width, depth),
+        options=family_type(family).options(dataset.spaces, settings),
         reward=_reward_source(dataset, family, terminates),
         reward_expression=dataset.metadata.reward_expression,
         terminates=terminates,
         head_reads_next=bool(dataset.has_next[dataset.terminals].all()),
     )
     steps = settings.rollout or 1
-    batch_size = settings.batch_size or (_ROLLOUT_BATCH if steps > 1 else batch_size)
-    return FitSchedule(spec, settings.updates or updates, batch_size, _rate(settings, spec, steps > 1), (1,) * steps)
+    batch_size = settings.batch_size or (_ROLLOUT_BATCH if steps > 1 else round(batch_size))
+    return FitSchedule(
+        spec, settings.updates or round(updates), batch_size, _rate(settings, spec, steps > 1), (1,) * steps
+    )
 
 
 def history_schedules(
@@ -86,38 +105,39 @@ def history_schedules(
     base, scales = one_step_schedule(dataset, settings), time_scales(dataset, allowed)
     moving = scales.steps[scales.speed > 0] if scales.speed.any() else scales.steps
     typical = int(np.median(moving))
-    history = settings.history or max((int(np.clip(typical, 4, MAX_WINDOW - 1)), *delays))
+    history = settings.history or max((int(np.clip(typical, _SHORTEST_HISTORY, MAX_WINDOW - 1)), *delays))
+    wide, usual = _breadth(dataset), base.spec.hidden
     spec = msgspec.structs.replace(
         base.spec,
+        hidden=settings.hidden
+        or hidden_layers(blend(_NARROW_HISTORY_WIDTH, usual[0], wide), blend(2, len(usual), wide)),
+        activation="tanh",  # it levels off beyond the data, which leaves the linear path in charge
         history=history,
         hidden_states=min(len(moving) + 1, _MOST_HIDDEN_STATES),
         delays=tuple(age for age in delays if age <= history),
     )
-    if _is_small(dataset):
-        # Beyond the data tanh levels off, which leaves the linear path in charge.
-        spec = msgspec.structs.replace(spec, hidden=settings.hidden or (32, 32), activation="tanh")
-    span = min(max(8, round(1.6 * typical)), int(dataset.episode_lengths.max()))
-    steps = min(span, _MOST_STEPS if _is_small(dataset) else _MOST_STEPS // 4)
-    # A stride must stay short against the fastest column.
-    widest = float(np.clip(2 * span / steps - 1, 1, max(1, moving.min() / 24)))
+    span = min(max(_SHORTEST_SPAN, round(_SPAN_PER_TIME_SCALE * typical)), int(dataset.episode_lengths.max()))
+    steps = min(span, round(blend(*_MOST_STEPS, wide)))
+    widest = float(np.clip(2 * span / steps - 1, 1, max(1, moving.min() / _STRIDES_PER_TIME_SCALE)))
     strides = base.strides if settings.rollout else tuple(np.linspace(1, widest, steps).round().astype(int).tolist())
-    updates = settings.updates or int(np.clip(_SIMULATED_STEPS / len(strides), 400, 1500))
-    decay = min(0.2, _PRIOR_ROWS / len(dataset))
+    updates = settings.updates or int(np.clip(_ROLLOUT_UPDATES[0] / len(strides), *_ROLLOUT_UPDATES[1:]))
+    decay = min(_MOST_DECAY, _PRIOR_ROWS / len(dataset))
     long = FitSchedule(
         spec, updates, settings.batch_size or _ROLLOUT_BATCH, _rate(settings, spec, True), strides, decay
     )
-    return [long._replace(updates=-(-updates * 2 // 3), strides=strides[::4]), long]
+    first_updates = math.ceil(updates * _FIRST_STAGE_SHARE)
+    return [long._replace(updates=first_updates, strides=strides[::_FIRST_STAGE_THINNING]), long]
 
 
 def _rate(settings: DynamicsConfig, spec: ModelSpec, simulates: bool) -> float:
-    """Lower for wide layers, and where a network is applied to its own output."""
-    recurrent = simulates or isinstance(settings, ODEConfig)
-    return settings.learning_rate or (0.01 if recurrent else 0.02) * min(1, 128 / max(spec.hidden))
+    """Lower for wide layers, and halved where a network is applied to its own output."""
+    peak = _RATE / 2 if simulates or settings.is_recurrent else _RATE
+    return settings.learning_rate or peak * min(1, _RATED_WIDTH / max(spec.hidden))
 
 
 def outcome_schedule(schedule: FitSchedule) -> FitSchedule:
     """For the head, which is smaller than the dynamics and learns sooner."""
-    return schedule._replace(updates=max(schedule.updates // 2, min(schedule.updates, 600)))
+    return schedule._replace(updates=max(schedule.updates // 2, min(schedule.updates, _LEAST_HEAD_UPDATES)))
 
 
 def _reward_source(dataset: Dataset, family: str, terminates: bool) -> RewardSource:
@@ -133,17 +153,12 @@ def _reward_source(dataset: Dataset, family: str, terminates: bool) -> RewardSou
     return "head" if terminates or rare or dataset.spaces.columns("setpoint") else "joint"
 
 
-def family_options(dataset: Dataset, settings: DynamicsConfig) -> dict[str, Any]:
-    if isinstance(settings, PriorGBMConfig):
-        from mbrl.dynamics.prior import prior_options
-
-        return prior_options(dataset.spaces, settings)
-    options: dict[str, Any] = {"solver": settings.solver} if isinstance(settings, ODEConfig) else {}
-    return options | ({"latent": settings.latent} if isinstance(settings, NODAEConfig) else {})
-
-
 @contextlib.contextmanager
 def fitting(spec: ModelSpec, seed: int, device: torch.device) -> Iterator[None]:
     """Repeatable, and on one thread when the networks are too small for more to help."""
-    with seeded(seed, device), threads(1 if max(spec.hidden) <= 64 else 8), torch.enable_grad():
+    with (
+        seeded(seed, device),
+        threads(1 if max(spec.hidden) <= _ONE_THREAD_WIDTH else _MOST_THREADS),
+        torch.enable_grad(),
+    ):
         yield

@@ -6,21 +6,13 @@ import msgspec
 import numpy as np
 import torch
 
-from mbrl.config.dynamics import DynamicsConfig, PriorGBMConfig
+from mbrl.config.dynamics import DynamicsConfig
+from mbrl.dynamics import replaying
 from mbrl.dynamics.calibration import calibrate, narrow_noise, remember_data, residuals, split_noise
 from mbrl.dynamics.holdout import hold_out
 from mbrl.dynamics.linear import dead_times, share_explained_by_history
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.replaying import (
-    Evidence,
-    gather_evidence,
-    one_step,
-    one_step_errors,
-    one_step_sample,
-    open_loop_errors,
-    replay,
-    stretches,
-)
+from mbrl.dynamics.replaying import Evidence
 from mbrl.dynamics.response import doubtful_actuators
 from mbrl.dynamics.schedule import FitSchedule, history_schedules, one_step_schedule
 from mbrl.dynamics.training import Trainer
@@ -67,7 +59,7 @@ class Search:
                     (model, evidence), self.schedules = rival, schedules
         if model.head is not None:
             self.trainer.outcomes("outcomes", model, ~self.held)
-            evidence = gather_evidence(model, dataset, self.held)
+            evidence = replaying.gather_evidence(model, dataset, self.held)
         remember_data(model, dataset, ~self.held)
         model.trust = assess(model, dataset, self.held, evidence)
         if (model.trust.one_step_nmse or 0) > _NOISY:
@@ -84,15 +76,14 @@ class Search:
 
     def complete(self, model: Model) -> None:
         """Finish the checked model, in place."""
-        dataset, spaces = self.dataset, self.dataset.spaces
+        dataset = self.dataset
         if self.learns_from_all_rows:
             everything = np.ones(len(dataset), bool)
             self.trainer.dynamics("all-rows", model, self.schedules[-1], everything)
             self.trainer.outcomes("all-rows-outcomes", model, everything)
             remember_data(model, dataset, everything)
-            narrow_noise(model, dataset, one_step_sample(model, dataset, everything))
-        is_plant = (model.info.one_long_log or spaces.columns("setpoint")) and not spaces.discrete_actions
-        if model.trust.usable and is_plant and (doubtful := doubtful_actuators(model, dataset)):
+            narrow_noise(model, dataset, replaying.one_step_sample(model, dataset, everything))
+        if model.trust.usable and model.is_plant and (doubtful := doubtful_actuators(model, dataset)):
             reason = (
                 f"The log does not fix the sign of the gain of {', '.join(doubtful)}, so it cannot support a "
                 "controller. Run a step test: move the actuator or its set-point up and down, and log that."
@@ -103,8 +94,8 @@ class Search:
         model = self.trainer.new_model(schedules[0])
         for stage, schedule in enumerate(schedules):
             self.trainer.dynamics(f"{name}-longer" if stage else name, model, schedule, ~self.held)
-        evidence = gather_evidence(model, self.dataset, self.held)
-        error = open_loop_errors(model, evidence.run)[0].numpy() + 1e-12
+        evidence = replaying.gather_evidence(model, self.dataset, self.held)
+        error = replaying.open_loop_errors(model, evidence.run)[0].numpy() + 1e-12
         # A geometric mean in which each doubling of the horizon counts alike.
         score = np.exp(np.average(np.log(error), weights=1 / np.arange(1, len(error) + 1)))
         if self.learns_from_all_rows:
@@ -114,15 +105,15 @@ class Search:
 
     def _long_run_error(self, model: Model) -> float:
         """On the held-out rows of a run through the whole log, since its blocks are too short to show slow drift."""
-        run = replay(model, self.dataset, *stretches(model, self.dataset, None))
+        run = replaying.replay(model, self.dataset, *replaying.stretches(model, self.dataset, None))
         run = run._replace(known=run.known & torch.from_numpy(self.held[run.rows]))
         counts = run.known.sum(1)
-        return float((open_loop_errors(model, run)[0] * counts).sum() / counts.sum().clamp(min=1)) + 1e-12
+        return float((replaying.open_loop_errors(model, run)[0] * counts).sum() / counts.sum().clamp(min=1)) + 1e-12
 
     def _worth_trying(self, model: Model, evidence: Evidence) -> list[FitSchedule] | None:
-        if self.settings.history is not None or isinstance(self.settings, PriorGBMConfig):
+        if self.settings.history is not None or not self.settings.takes_history:
             return None
-        if one_step_errors(model, evidence.step)[0] < _EXACT:
+        if replaying.one_step_errors(model, evidence.step)[0] < _EXACT:
             return None
         delays = self._dead_times(model)
         if self.learns_from_all_rows:  # too few held-out rows for the cheap test, and the real one is cheap too
@@ -138,7 +129,9 @@ class Search:
         if len(rows) < _FEWEST_TRANSITIONS:
             return 0.0
         weight = model.network.rate.reciprocal().nan_to_num(posinf=0).cpu()
-        first, second = (residuals(model, one_step(model, self.dataset, at)) * weight for at in (rows, rows + 1))
+        first, second = (
+            residuals(model, replaying.one_step(model, self.dataset, at)) * weight for at in (rows, rows + 1)
+        )
         correlation = (first * second).sum() / (first.norm() * second.norm()).clamp(min=1e-30)
         return float(correlation.clamp(max=0).square())
 
@@ -157,5 +150,7 @@ def _check_fittable(dataset: Dataset, settings: DynamicsConfig) -> None:
             f"Too little data: the dataset has {transitions} steps whose next observation is known, and a model needs "
             f"at least {_FEWEST_TRANSITIONS}. Log more."
         )
-    if settings.history and isinstance(settings, PriorGBMConfig):
-        raise MbrlError("priorgbm's equation has no hidden state, so it takes no history. Leave that setting out.")
+    if settings.history and not settings.takes_history:
+        raise MbrlError(
+            f"{settings.choice}'s equation has no hidden state, so it takes no history. Leave that setting out."
+        )

@@ -31,9 +31,6 @@ class State(NamedTuple):
     def rows(self, chosen: Tensor | slice) -> "State":
         return State(self.observation[..., chosen, :], self.memory[..., chosen, :], self.upcoming[chosen])
 
-    def detach(self) -> "State":
-        return State(*(part.detach() for part in self))
-
 
 class Step(NamedTuple):
     state: State  # [members, batch, size]

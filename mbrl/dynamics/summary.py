@@ -3,6 +3,7 @@
 from typing import Any
 
 from mbrl.dynamics.model import Model
+from mbrl_datasets.text import figures_table
 
 _LISTED = 6
 
@@ -39,13 +40,8 @@ def _errors(metrics: dict[str, Any]) -> list[str]:
     rows = {"one step (normalised MSE)": [metrics[f"{source}one_step_nmse"] for source in sources]}
     for name in columns[:_LISTED]:
         rows[f"free run, {name} (RMSE)"] = [metrics[f"{source}free_run_rmse"][name] for source in sources]
-    width = max(map(len, rows)) + 2
-    title = f"{metrics['measured_on'].capitalize()} error"
-    lines = [f"{title:<{width}}{'model':>10}{'nothing changes':>17}{'linear':>10}"]
-    lines += [
-        f"{f'  {label}':<{width}}{own:>10.3g}{still:>17.3g}{linear:>10.3g}"
-        for label, (own, still, linear) in rows.items()
-    ]
+    header = [f"{metrics['measured_on'].capitalize()} error", "model", "nothing changes", "linear"]
+    lines = figures_table([header, *([f"  {label}", *map("{:.3g}".format, row)] for label, row in rows.items())])
     more = f" metrics.json has all {len(columns)} columns." if len(columns) > _LISTED else ""
     lines.append(f"Free runs last up to {metrics['free_run_steps']:,} steps.{more}")
     bands = metrics["free_run_coverage"]

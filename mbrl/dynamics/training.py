@@ -5,17 +5,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from mbrl.config.dynamics import DynamicsConfig, ODEGBMConfig, PriorGBMConfig
+from mbrl.config.dynamics import TREES, DynamicsConfig
+from mbrl.dynamics import objectives
 from mbrl.dynamics.calibration import noise_inputs, remember_range, residuals
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.objectives import (
-    NoiseObjective,
-    Objective,
-    OneStepObjective,
-    OutcomeObjective,
-    RolloutObjective,
-    laplace_loss,
-)
+from mbrl.dynamics.objectives import Objective
 from mbrl.dynamics.replaying import Evidence, Replay
 from mbrl.dynamics.schedule import FitSchedule, describe_data, fitting, one_step_schedule, outcome_schedule
 from mbrl.dynamics.uncertainty import Uncertainty
@@ -46,7 +40,9 @@ class Trainer:
 
     def dynamics(self, name: str, model: Model, schedule: FitSchedule, allowed: Mask) -> None:
         simulates = len(schedule.strides) > 1 or model.history
-        objective = (RolloutObjective if simulates else OneStepObjective)(model.network, model.members, schedule)
+        objective = (objectives.RolloutObjective if simulates else objectives.OneStepObjective)(
+            model.network, model.members, schedule
+        )
         objective.load(self.dataset, allowed)
         self._run(name, model, objective, schedule.updates, model.network.family.capturable)
 
@@ -54,13 +50,12 @@ class Trainer:
         if model.head is None:
             return
         schedule = outcome_schedule(schedule or one_step_schedule(self.dataset, self.settings))
-        objective = OutcomeObjective(model, schedule)
+        objective = objectives.OutcomeObjective(model, schedule)
         objective.load(self.dataset, allowed)
         self._run(name, model, objective, schedule.updates)
         if model.head.trees is not None:
             rows = objective.table[:: int(np.ceil(len(objective.table) / _TREE_ROWS))]
-            settings = self.settings if isinstance(self.settings, ODEGBMConfig | PriorGBMConfig) else ODEGBMConfig()
-            model.head.trees.fit(rows[:, : model.head.step_size], rows[:, -3], settings.trees)
+            model.head.trees.fit(rows[:, : model.head.step_size], rows[:, -3], model.spec.options.get("trees", TREES))
 
     def noise(self, model: Model, evidence: Evidence) -> None:
         """Let the size of the noise depend on the state and action, if held-out rows show that it does."""
@@ -74,11 +69,11 @@ class Trainer:
             return torch.cat(noise_inputs(model, self.dataset, result), -1), sizes / sizes.mean(0)
 
         schedule = FitSchedule(spec, _NOISE_UPDATES, 256, 0.01, weight_decay=0.1)
-        objective = NoiseObjective(varying.net, 1, schedule)
+        objective = objectives.NoiseObjective(varying.net, 1, schedule)
         objective.load(*problem(evidence.training))
         self._run("noise", model, objective, schedule.updates)
         inputs, sizes = problem(evidence.step)
-        if laplace_loss(varying.net(inputs), sizes).mean() < 1 - _NOISE_GAIN:  # a constant scale scores 1
+        if objectives.laplace_loss(varying.net(inputs), sizes).mean() < 1 - _NOISE_GAIN:  # a constant scale scores 1
             model.spec, model.uncertainty = spec, varying
 
     def _run(self, name: str, model: Model, objective: Objective, updates: int, accelerated: bool = True) -> None:

@@ -1,6 +1,6 @@
 """How far held-out data says that a model can be trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -22,6 +22,29 @@ _OVERFIT = 1.5
 _FEWEST_ROWS = 150
 _ROWS_PER_COLUMN = 20
 _ROWS_PER_PAIR = 5
+_USELESS_REWARD_NMSE = 0.9
+
+
+def distrust(model: Model) -> str | None:
+    """Why this model may not choose a policy, if it may not."""
+    trust = model.trust
+    if not model.has_reward:
+        return "The model has no reward. Fit it to data that has one."
+    if not trust.usable:
+        return f"The model cannot be trusted: {trust.verdict}. {trust.reason}"
+    if (trust.reward_nmse or 0) > _USELESS_REWARD_NMSE:
+        return f"The model cannot predict the reward: its held-out error is {trust.reward_nmse:.0%} of the variance."
+    return None
+
+
+def ranking_members(model: Model) -> tuple[int, ...]:
+    """The members that training and ranking may use. The rest are kept for checking the winner."""
+    return tuple(range(model.members - 2 * model.members // 5))
+
+
+def suits_short_rollouts(errors: Mapping[str, float], limit: float | None) -> bool:
+    """Whether a model with these held-out one-step errors may feed an online learner. An unfitted one has none."""
+    return bool(errors) and (limit is None or all(error <= limit for error in errors.values()))
 
 
 def trusted_horizon(error: Sequence[float], baseline: Sequence[float]) -> int:

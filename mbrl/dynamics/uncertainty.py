@@ -1,10 +1,14 @@
 """A model's noise, and the yardsticks of its warnings. All are set from held-out rows."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.nets.mlp import MLP, MLPSpec
+
+Z90 = 1.6449  # half the width of a Gaussian's central 90%
 
 
 class Uncertainty(nn.Module):
@@ -30,7 +34,36 @@ class Uncertainty(nn.Module):
         """How much noisier than usual each row is."""
         return self.process.new_ones(()) if self.net is None else self.net(torch.cat([latent, drive], -1)).exp()
 
-    def draw(self, latent: Tensor, drive: Tensor, generator: torch.Generator | None) -> tuple[Tensor, Tensor]:
-        shape, device = (2, *latent.shape[:-1], len(self.process)), generator.device if generator else latent.device
-        normal = torch.randn(shape, generator=generator, device=device).to(latent.device) * self.factor(latent, drive)
-        return normal[0] * self.process, normal[1] * self.sensor
+    def draw(
+        self, latent: Tensor, drive: Tensor, generator: torch.Generator | None = None, copies: int = 1
+    ) -> tuple[Tensor, Tensor]:
+        """Process and sensor noise for [members, rows, ·]. Each of `copies` equal blocks of rows has the same luck."""
+        members, rows, _ = latent.shape
+        shape, device = (2, members, rows // copies, len(self.process)), (generator or latent).device
+        normal = torch.randn(shape, generator=generator, device=device).to(latent.device).tile(copies, 1)
+        process, sensor = normal * self.factor(latent, drive)
+        return process * self.process, sensor * self.sensor
+
+    def interval(self, latent: Tensor, drive: Tensor, member_variance: Tensor) -> Tensor:
+        """Half the width of a one-step prediction's 90% interval."""
+        noise = self.process.hypot(self.sensor) * self.factor(latent, drive)
+        return half_width(self.spread_share * member_variance, noise)
+
+
+def half_width(variance: Tensor, noise: Tensor) -> Tensor:
+    return Z90 * (variance + noise.square()).sqrt()
+
+
+def interval_sizes(errors: Tensor, variance: Tensor, factor: Tensor) -> tuple[Tensor, Tensor]:
+    """k and σ for which Z90·√(k·variance + (σ·factor)²) covers 90% of each column's errors.
+
+    The members' spread comes first, so a deterministic system gets little or no noise.
+    """
+    needed = (errors / Z90).square()
+    share = quantile(needed / variance.clamp(min=1e-30), 0.9).clamp(max=1)
+    return share, quantile((needed - variance) / factor.square(), 0.9).clamp(min=0).sqrt()
+
+
+def quantile(values: Tensor, level: float) -> Tensor:
+    """Along the first axis, without sorting."""
+    return values.kthvalue(min(len(values), math.ceil(level * (len(values) + 1))), 0).values

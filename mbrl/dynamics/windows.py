@@ -49,6 +49,11 @@ def subsample(rows: Rows, limit: int) -> Rows:
     return rows[((np.arange(limit) + np.arange(limit) * 0.618034 % 1) * (len(rows) / limit)).astype(np.intp)]
 
 
+def cycled(starts: Tensor, count: int) -> Tensor:
+    """Each start is used once before any is used twice."""
+    return starts[torch.arange(count, device=starts.device) % len(starts)]
+
+
 def logged_window(dataset: Dataset, rows: Rows, history: int, steps: int) -> Window:
     episode = episode_of(dataset, rows)
     first, last = dataset.episode_starts[episode, None], dataset.episode_stops[episode, None] - 1
@@ -87,16 +92,18 @@ class StoredWindows(DataSized):
         self.is_start = torch.arange(len(rows)) < len(starts)
         self.replayed = torch.from_numpy(dataset.next_observations[:, dataset.spaces.columns("context", "setpoint")])
 
-    def sample(self, count: int, steps: int, anywhere: bool, generator: torch.Generator | None) -> Window:
+    def shuffled(self, steps: int, anywhere: bool, generator: torch.Generator | None) -> Tensor:
+        """The number of each window that may start a run of this many steps, once."""
         eligible = self.is_start != anywhere
         if anywhere and self.replayed.shape[1]:
             # Leave room to replay `steps`, unless that rules out over half of the log.
             remaining = self.last - self.row
             eligible &= remaining >= remaining[eligible].median().clamp(max=steps)
         pool = eligible.nonzero()[:, 0]
-        # Each window is used once before any is used twice.
         order = torch.randperm(len(pool), generator=generator, device=generator.device if generator else "cpu")
-        chosen = pool[order[torch.arange(count) % len(pool)].to(pool.device)]
-        offsets = torch.arange(steps if self.replayed.shape[1] else 0, device=pool.device)
+        return pool[order.to(pool.device)]
+
+    def at(self, chosen: Tensor, steps: int) -> Window:
+        offsets = torch.arange(steps if self.replayed.shape[1] else 0, device=chosen.device)
         ahead = torch.minimum(self.row[chosen, None] + offsets, self.last[chosen, None])
         return Window(self.observations[chosen], self.actions[chosen], self.replayed[ahead])

@@ -37,8 +37,7 @@ def with_declared_columns(dataset: Dataset, env: Env) -> Dataset:
 
 def _gives_rewards(expression: RewardExpression, spaces: Spaces, dataset: Dataset) -> bool:
     assert dataset.rewards is not None
-    values = (*dataset.observations.T, *dataset.actions.reshape(len(dataset), -1).T)
-    columns = dict(zip((*spaces.observation_names, *spaces.action_names), values, strict=True))
+    columns = spaces.by_name(dataset.observations, dataset.actions.reshape(len(dataset), -1))
     if not columns.keys() >= set(expression.columns):
         return False
     return np.allclose(expression.evaluate(columns), dataset.rewards, 1e-4, 1e-4 * np.abs(dataset.rewards).mean())

@@ -22,6 +22,7 @@ class Controller(nn.Module):
     spaces: Spaces
     state_size: int
     is_stochastic = False  # whether it can `sample`
+    period = 1  # steps between its readings of the sensors
 
     def forward(self, observation: Tensor, previous_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
@@ -53,7 +54,7 @@ class ActorController(Controller):
     def __init__(self, spaces: Spaces, features: Features, net: MLP, deviations: tuple[float, ...] = ()) -> None:
         super().__init__()
         self.spaces, self.features, self.net, self.deviations = spaces, features, net, deviations
-        self.state_size = features.state_size
+        self.state_size, self.period = features.state_size, features.spec.period
         self.is_stochastic = bool(deviations or spaces.discrete_actions) or net.spec.sizes[-1] > spaces.action_size
 
     def forward(self, observation: Tensor, previous_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
@@ -79,9 +80,6 @@ class ActorController(Controller):
 
     def outputs(self, features: Tensor) -> Tensor:
         return self.net(features)
-
-    def select(self, index: int | list[int]) -> "ActorController":
-        return ActorController(self.spaces, self.features, self.net.select(index), self.deviations)
 
     def config(self) -> dict[str, Any]:
         deviations = {"deviations": self.deviations} if self.deviations else {}

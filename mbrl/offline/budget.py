@@ -1,61 +1,36 @@
-"""How long an offline run will take, and how many updates fit a time limit."""
+"""How long an offline run will take, and what share of its updates fits a time limit."""
 
-import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 
 from mbrl.config.offline import OfflineConfig
+from mbrl.offline.recipe import RACE_SHARE
 from mbrl.offline.trainee import Trainee
+from mbrl.offline.training import survivors
 from mbrl.optim.accelerate import accelerate, thread_count
 from mbrl.optim.work import count_work, rehearsal
 from mbrl.runs.job import Job
 
-logger = logging.getLogger(__name__)
-
 DEFAULT_LIMIT_SECONDS = 15 * 60
-RACE_SHARE = 0.3  # of its updates, after which a losing algorithm is dropped
 _SECOND_CORE_GAIN = 1.3
 _PROBE_SECONDS = 0.3
-_FEWEST_UPDATES = 10
+_TRAINING_SHARE = 0.9  # of the time left; the rest is for selection
 
 
-def usual_updates(trainees: Sequence[Trainee], racing: int, config: OfflineConfig) -> list[int] | None:
-    """Say how long the trainees will take. Returns their updates if the default limit cuts them."""
-    seconds, updates = total_seconds([reference_seconds(trainee) for trainee in trainees], racing), None
-    if config.updates is None and seconds > DEFAULT_LIMIT_SECONDS:
-        updates, seconds = scaled_updates(trainees, DEFAULT_LIMIT_SECONDS / seconds), DEFAULT_LIMIT_SECONDS
-    _announce(trainees, updates, f"{duration(seconds)} on 2 CPU cores")
-    return updates
-
-
-def timed_updates(
-    trainees: Sequence[Trainee], racing: int, config: OfflineConfig, job: Job, deadline: float
-) -> list[int]:
-    """The updates that end by `deadline` on the monotonic clock. A resumed run keeps its first answer."""
+def affordable(trainees: Sequence[Trainee], config: OfflineConfig, job: Job, started: float) -> tuple[float, str]:
+    """The share of the updates to make, and how long they will take. A resumed run keeps its first answer."""
+    if not config.minutes:
+        seconds = total_seconds(trainees, reference_seconds)
+        share = min(1.0, DEFAULT_LIMIT_SECONDS / seconds) if config.updates is None and seconds else 1.0
+        return share, f"{duration(share * seconds)} on 2 CPU cores"
     checkpoint = job.checkpoint("budget")
     if not (state := checkpoint.load()):
-        needed = total_seconds([measured_seconds(trainee) for trainee in trainees], racing)
-        factor = 0.9 * (deadline - time.monotonic()) / needed
-        factor = min(factor, 1.0) if config.updates else factor
-        checkpoint.save(state := {"updates": scaled_updates(trainees, factor), "seconds": needed * factor})
-    _announce(trainees, state["updates"], duration(state["seconds"]))
-    return state["updates"]
-
-
-def _announce(trainees: Sequence[Trainee], updates: list[int] | None, how_long: str) -> None:
-    labels = [label for trainee in trainees for label in trainee.learner.labels]
-    sizes = [
-        f"{trainee.algo} {count:,} at {'×'.join(map(str, trainee.task.sizes.hidden))}"
-        for trainee, count in zip(trainees, updates or [each.updates() for each in trainees], strict=True)
-    ]
-    logger.info(
-        "Training %s will take about %s. Updates and hidden layers: %s.",
-        f"{len(labels)} candidates" if len(labels) > 1 else labels[0],
-        how_long,
-        "; ".join(sizes),
-    )
+        seconds = total_seconds(trainees, measured_seconds)
+        share = _TRAINING_SHARE * (started + 60 * config.minutes - time.monotonic()) / seconds
+        checkpoint.save(state := {"share": min(share, 1.0) if config.updates else share, "seconds": seconds})
+    return state["share"], duration(state["share"] * state["seconds"])
 
 
 def reference_seconds(trainee: Trainee) -> float:
@@ -79,22 +54,16 @@ def measured_seconds(trainee: Trainee) -> float:
     return trainee.calls * (time.perf_counter() - started) / calls
 
 
-def total_seconds(seconds: Sequence[float], racing: int) -> float:
-    """The last `racing` trainees race, and the dearer half is assumed to survive."""
-    steady, racers = seconds[: len(seconds) - racing], sorted(seconds[len(seconds) - racing :])
-    dropped = racers[: racing - survivors(racing)]
-    return sum(steady) + sum(racers) - (1 - RACE_SHARE) * sum(dropped)
-
-
-def survivors(racing: int) -> int:
-    return max(1, racing // 2)
-
-
-def scaled_updates(trainees: Sequence[Trainee], factor: float) -> list[int]:
-    return [max(_FEWEST_UPDATES, int(trainee.updates() * factor)) for trainee in trainees]
-
-
 def duration(seconds: float) -> str:
     if seconds < 100:
         return f"{max(seconds, 1):.0f} s"
     return f"{seconds / 60:.0f} minutes" if seconds < 7200 else f"{seconds / 3600:.1f} hours"
+
+
+def total_seconds(trainees: Sequence[Trainee], seconds: Callable[[Trainee], float]) -> float:
+    """The dearer racers are assumed to survive."""
+    racers = sorted(seconds(each) for each in trainees if each.spec.races)
+    dropped = racers[: len(racers) - survivors(len(racers))]
+    return (
+        sum(seconds(each) for each in trainees if not each.spec.races) + sum(racers) - (1 - RACE_SHARE) * sum(dropped)
+    )

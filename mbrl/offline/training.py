@@ -1,170 +1,114 @@
-"""Trains the trainees of an offline run, and picks one candidate."""
+"""Trains the candidates of a recipe. One that diverges or loses the race is dropped, and the rest go on."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
-import torch
+import numpy as np
 
-from mbrl.config.offline import OfflineConfig
-from mbrl.offline.budget import RACE_SHARE, survivors
-from mbrl.offline.figures import curves_figure
+from mbrl.offline.recipe import RACE_SHARE
 from mbrl.offline.trainee import Trainee
+from mbrl.optim.device import seeded
 from mbrl.optim.loop import Loop
+from mbrl.runs.figures import Figure, Line, Panel
 from mbrl.runs.job import Job
-from mbrl.selection.behaviour import BehaviourModel
-from mbrl.selection.scoring import Outcome
-from mbrl.selection.select import Bench, gain, scores, table_row, verdict
-from mbrl.selection.views import ranking_figure, ranking_table
+from mbrl.selection.behaviour import BehaviourModel, needs_behaviour
+from mbrl.selection.select import Candidate, Judge, table_row
 
 logger = logging.getLogger(__name__)
 
-_STILL_IMPROVING = 0.03  # of the spread between the best and the worst candidate, or of the return itself
+_LOST_THE_RACE = "it lost the race"
 
 
-class Candidate(NamedTuple):
-    trainee: Trainee
-    member: int
-    early: bool = False
-
-    @property
-    def label(self) -> str:
-        return self.trainee.learner.labels[self.member]
-
-    @property
-    def row(self) -> dict[str, Any]:
-        return {"name": self.label, "updates": self.trainee.updates(self.early)}
+class Trained(NamedTuple):
+    candidate: Candidate
+    facts: dict[str, Any]  # for its row
+    snapshot_updates: int
+    seconds: float  # that its whole stack took
 
 
-@dataclass
-class Result:
-    chosen: Candidate
-    verdict: str
-    rows: list[dict[str, Any]]
-    found: dict[str, Any] = field(default_factory=dict)  # what the model says of the chosen candidate
-    candidates: list[Candidate] = field(default_factory=list)
-
-    def summary(self) -> str:
-        lines, found = [ranking_table(self.rows), self.verdict], self.found
-        if found:
-            lines.append(
-                f"Expect a {'reward per step' if found['per_step'] else 'return'} near {found['estimated_return']:.5g} "
-                f"({found['ci95'][0]:.5g} to {found['ci95'][1]:.5g}, excluding model bias); "
-                f"{found['outside_data']:.0%} of its simulated steps lie outside the data."
-            )
-        if found.get("still_improving"):
-            lines.append(f"It was still improving: try --updates {3 * self.chosen.trainee.updates()}.")
-        return "\n".join(lines)
+def survivors(racers: int) -> int:
+    return max(1, racers // 2)
 
 
-class Contest:
-    """The first trainee's first member is the baseline. The last `racing` trainees may be dropped early."""
+def train_candidates(trainees: Sequence[Trainee], judge: Judge | None, job: Job) -> tuple[list[Trained], Judge | None]:
+    """The candidates, baseline first, and the judge once it knows the log's clones."""
+    loops = {trainee: make_loop(trainee, job) for trainee in trainees}
 
-    def __init__(
-        self, trainees: Sequence[Trainee], racing: int, bench: Bench | None, config: OfflineConfig, job: Job
-    ) -> None:
-        self.trainees, self._bench, self._job = list(trainees), bench, job
-        self._racers = self.trainees[len(trainees) - racing :]
-        self._dropped_rows: list[dict[str, Any]] = []
-        self.loops = {
-            trainee: Loop(
-                trainee.name,
-                trainee,
-                trainee.update,
-                trainee.calls,
-                job,
-                trainee.learner.is_accelerable,
-                config.precision,
-                config.compile,
-            )
-            for trainee in trainees
-        }
+    def train(trainee: Trainee, until: int | None = None) -> None:
+        loops[trainee].run(until, trainee.prepare)
+        for label, policy in trainee.policies().items():  # the last step follows the last loss
+            if not all(weight.isfinite().all() for weight in policy.controller.parameters()):
+                loops[trainee].diverged.setdefault(label, "it diverged, and its weights are not finite")
 
-    def run(self) -> Result:
-        baseline = self.trainees[0]
-        self._train(baseline)
-        if self._bench and self._bench.needs_habit and baseline.algo == "bc" and len(self.trainees) > 1:
-            self._bench.behaviour = BehaviourModel.of(baseline.controller(), baseline.task.dataset)
-        if self._bench and len(self._racers) > 1:
-            self._race(self._bench)
-        for trainee in self.trainees[1:]:
-            self._train(trainee)
-        # Figures go out as soon as they are known, to be drawn while the work goes on.
-        self._job.plot("curves", curves_figure(self.loops))
-        candidates = _members(self.trainees)
-        if self._bench is None:
-            only = candidates[0]
-            return Result(only, f"Trained {only.label}. No model has checked it.", [only.row | {"chosen": True}])
-        return self._choose(self._bench, candidates)
-
-    def _train(self, trainee: Trainee, until: int | None = None) -> None:
-        self.loops[trainee].run(until, trainee.prepare)
-
-    def _race(self, bench: Bench) -> None:
-        checkpoint = self._job.checkpoint("race")
-        if not (state := checkpoint.load()):
-            for racer in self._racers:
-                self._train(racer, round(RACE_SHARE * racer.calls))
-            outcome, candidates = bench.rank([racer.controller() for racer in self._racers]), _members(self._racers)
-            leaders = dict.fromkeys(
-                candidates[index].trainee.name for index in scores(outcome).argsort(descending=True)
-            )
-            dropped = list(leaders)[survivors(len(self._racers)) :]
-            rows = [
-                candidate.row
-                | table_row(outcome, index)
-                | {"updates": round(RACE_SHARE * candidate.trainee.updates()), "chosen": False, "dropped": True}
-                for index, candidate in enumerate(candidates)
-                if candidate.trainee.name in dropped
-            ]
-            checkpoint.save(state := {"dropped": dropped, "rows": rows})
-        logger.info("Dropped early: %s.", ", ".join(state["dropped"]))
-        self.trainees = [trainee for trainee in self.trainees if trainee.name not in state["dropped"]]
-        self._dropped_rows = state["rows"]
-
-    def _choose(self, bench: Bench, finals: list[Candidate]) -> Result:
-        count = len(finals)
-        both = bench.rank([trainee.controller(early) for early in (False, True) for trainee in self.trainees])
-        cautious = both.cautious_returns
-        # A snapshot must earn its place, since the finished candidate is usually the better one. The baseline stays.
-        is_early = [
-            gain(cautious[count + index], cautious[index], bench.margin / 2).is_credible for index in range(count)
-        ]
-        is_early[0] = False
-        candidates = [final._replace(early=early) for final, early in zip(finals, is_early, strict=True)]
-        outcome = both.of([index + count * early for index, early in enumerate(is_early)])
-
-        spaces = finals[0].trainee.task.dataset.spaces
-        self._job.plot("candidates", ranking_figure([each.label for each in finals], outcome, spaces))
-
-        leader = chosen = bench.leader(outcome)
-        rival, baseline = (
-            each.trainee.controller(each.early).select(each.member) for each in (candidates[leader], finals[0])
-        )
-        checked, fresh = bench.check(rival, baseline)
-        if leader and not checked.is_credible:
-            chosen = 0
-        found = table_row(fresh, 0 if chosen else 1) | {"per_step": bench.scenario.per_step}
-        found["ci95"] = bench.interval(fresh.returns[0 if chosen else 1])
-        if leader:
-            found["gain"] = {"of": candidates[leader].label, "mean": checked.mean, "ci95": [checked.low, checked.high]}
-        late_gain = gain(cautious[chosen], cautious[count + chosen], _STILL_IMPROVING * _scale(outcome, chosen))
-        found["still_improving"] = late_gain.is_credible
-
-        rows = [
-            candidate.row | table_row(outcome, index) | {"chosen": index == chosen}
-            for index, candidate in enumerate(candidates)
-        ]
-        said = verdict(candidates[leader].label, finals[0].label, checked if leader else None)
-        said = said if count > 1 else f"Trained {finals[0].label}."
-        return Result(candidates[chosen], said, rows + self._dropped_rows, found, candidates)
+    baseline, *others = trainees
+    train(baseline)
+    if (label := baseline.learner.labels[0]) in loops[baseline].diverged:
+        raise loops[baseline].failure(label)
+    if judge and others:
+        judge = with_clones(judge, baseline, loops[baseline])
+    racers, lost = [each for each in trainees if each.spec.races], {}
+    if judge and racers:
+        for racer in racers:
+            train(racer, round(RACE_SHARE * racer.calls))
+        lost = _race({racer: loops[racer] for racer in racers}, judge, job)
+    for trainee in others:
+        if trainee.spec.name not in lost:
+            train(trainee)
+    job.plot("curves", curves_figure(loops.values()))  # now, to be drawn while the selection runs
+    return [each for trainee in trainees for each in _trained(trainee, loops[trainee], lost)], judge
 
 
-def _members(trainees: Sequence[Trainee]) -> list[Candidate]:
-    return [Candidate(trainee, member) for trainee in trainees for member in range(len(trainee.learner.labels))]
+def make_loop(trainee: Trainee, job: Job) -> Loop:
+    config, learner = trainee.spec.config, trainee.learner
+    how = (learner.is_accelerable, config.precision, config.compile, learner.labels, learner.updates_per_call)
+    with seeded(config.seed + 1, trainee.task.device):  # the first weights took the seed itself
+        return Loop(trainee.spec.name, trainee, trainee.update, trainee.calls, job, *how)
 
 
-def _scale(outcome: Outcome, chosen: int) -> float:
-    values = outcome.returns.mean((1, 2))
-    return float(torch.maximum(values.max() - values.min(), values[chosen].abs()))
+def with_clones(judge: Judge, clones: Trainee, loop: Loop) -> Judge:
+    if not needs_behaviour(judge.model, judge.scenario):
+        return judge
+    sound = [policy.controller for label, policy in clones.policies().items() if label not in loop.diverged]
+    return replace(judge, behaviour=BehaviourModel.of(sound, clones.task.dataset))
+
+
+def _race(racers: Mapping[Trainee, Loop], judge: Judge, job: Job) -> dict[str, list[dict[str, Any]]]:
+    """The losers' rows, by learner. A resumed run keeps its first answer, since the winners have moved on."""
+    checkpoint = job.checkpoint("race")
+    if (lost := checkpoint.load()) is None:
+        rows = {}
+        for racer in racers:
+            outcome = judge.run(list(racer.policies().values()))
+            rows[racer.spec.name] = [table_row(outcome, member) for member in range(len(outcome.returns))]
+        order = sorted(rows, key=lambda name: -max(row["score"] for row in rows[name]))
+        checkpoint.save(lost := {name: rows[name] for name in order[survivors(len(rows)) :]})
+    logger.info("Dropped early: %s.", ", ".join(lost))
+    return lost
+
+
+def _trained(trainee: Trainee, loop: Loop, lost: Mapping[str, list[dict[str, Any]]]) -> Iterator[Trained]:
+    rows, per_call = lost.get(trainee.spec.name), trainee.learner.updates_per_call
+    snapshots = trainee.policies(early=True)
+    for member, (label, policy) in enumerate(trainee.policies().items()):
+        facts, veto = {"updates": loop.done * per_call}, None
+        if label in loop.diverged:
+            veto, facts["diverged"] = loop.diverged[label], True
+            logger.warning("Dropped %s: %s. The others go on.", label, veto)
+        elif rows:
+            facts, veto = facts | rows[member], _LOST_THE_RACE
+        candidate = Candidate(label, policy, snapshots[label], veto)
+        yield Trained(candidate, facts, trainee.snapshot_call * per_call, loop.seconds)
+
+
+def curves_figure(loops: Iterable[Loop]) -> Figure:
+    panels = []
+    for loop in loops:
+        updates = np.array(loop.curves.get("call", [])) * loop.updates_per_call
+        for name, values in loop.curves.items():
+            if name != "call":
+                curves = zip(loop.labels, np.transpose(values), strict=True)
+                lines = [Line(label, updates, curve) for label, curve in curves if np.isfinite(curve).all()]
+                panels.append(Panel(f"{loop.name}: {name.replace('_', ' ')}", "updates", "", lines))
+    return Figure(panels, columns=min(3, len(panels)))

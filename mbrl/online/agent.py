@@ -11,14 +11,14 @@ from torch import Tensor
 
 from mbrl.algorithms.learner import Learner
 from mbrl.collection.episodes import EpisodeSpec
-from mbrl.config.online import OnlineConfig, ReplayConfig
+from mbrl.config.online import OnlineConfig
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import Env
 from mbrl.nets.controller import ActorController, Controller
-from mbrl.nets.weights import get_weights, set_weights
+from mbrl.nets.gaussian import GaussianActor
+from mbrl.nets.weights import get_state
 from mbrl.online.experience import Experience
-from mbrl.online.learners import adopt
-from mbrl.online.scales import Scales
+from mbrl.online.scales import Scales, adopt
 from mbrl.online.schedule import Schedule
 from mbrl.online.starts import WarmStart
 from mbrl.optim.adam import Adam
@@ -28,16 +28,18 @@ from mbrl.replay.rewards import RewardScaler
 from mbrl.runs.figures import Figure
 from mbrl_datasets.errors import MbrlError
 
+_DECIDING_EPISODES = 10  # in a test that picks a policy or stops the run
 _DECAYING_SHARE, _LAST_RATE = 0.5, 0.05
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class AgentContext:
     """What an agent is built from."""
 
     experience: Experience
     start: WarmStart
     env: Env  # for what it declares; only the loop steps it
+    spec: EpisodeSpec
     time_limit: int | None
     device: torch.device
 
@@ -52,6 +54,15 @@ class Agent:
     schedule: Schedule
     experience: Experience
     updates = 0
+    # The attributes that bring back a moment's policy, and the others that training needs to go on.
+    policy_parts: tuple[str, ...]
+    training_parts: tuple[str, ...] = ()
+
+    @classmethod
+    def defaults(cls, config: Any, envs: EnvBatch, start: WarmStart) -> dict[str, Any]:
+        """Those that follow the other settings, the environment and the warm start."""
+        decides = (config.keep_best and not envs.source.is_instance) or config.target_return is not None
+        return {"eval_episodes": _DECIDING_EPISODES if decides else 0}
 
     @classmethod
     def check(cls, config: Any, envs: EnvBatch, start: WarmStart) -> None:
@@ -69,6 +80,14 @@ class Agent:
     def absorb(self) -> None:
         """Called whenever the experience has grown, and at the start."""
 
+    def prepare(self, count: int) -> int:
+        """Work ahead of `train` that is no update. Returns how many of `count` updates it lasts for."""
+        return count
+
+    def gauges(self) -> dict[str, float]:
+        """What else to plot against the real steps."""
+        return {}
+
     def train(self, count: int) -> dict[str, float]:
         """Make about `count` updates, at least one, and return the last losses."""
         raise NotImplementedError
@@ -79,30 +98,18 @@ class Agent:
 
     def policy(self, info: PolicyInfo | None = None) -> Policy:
         """With `info`, a policy to keep."""
-        return Policy(self.controller(), info or PolicyInfo(algo=self.config.algo))
+        return Policy(self.controller(), info or PolicyInfo(algo=self.config.choice))
 
     def exploring(self, spec: EpisodeSpec) -> EpisodeSpec:
-        """The rollout with the current policy, as it explores."""
-        policy, config = self.policy(), self.config
-        spec = replace(spec, policy=policy, samples=policy.controller.is_stochastic)
-        if not isinstance(config, ReplayConfig):
-            return spec
-        drift = (config.ou_theta, config.ou_interval) if config.noise_kind == "ou" else None
-        return replace(spec, noise=config.noise or 0.0, ornstein_uhlenbeck=drift)
+        """The spec with the current policy, as it explores."""
+        policy = self.policy()
+        return replace(spec, policy=policy, samples=policy.controller.is_stochastic)
 
     def snapshot(self) -> dict[str, Any]:
-        """NumPy arrays and JSON values, from which `restore` brings back this moment's `policy`."""
-        raise NotImplementedError
+        return get_state(self, self.policy_parts)
 
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        raise NotImplementedError
-
-    def state(self) -> dict[str, Any]:
-        """All that training needs to continue. The loop saves the experience."""
-        return self.snapshot()
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        self.restore(state)
+    def resumed(self) -> None:
+        """Called once its parts and the experience have come back from a checkpoint."""
 
     def conclude(self) -> tuple[dict[str, Any], dict[str, Figure]]:
         """Further metrics and figures of the finished run."""
@@ -112,46 +119,32 @@ class Agent:
 class LearnerAgent(Agent):
     """One `Learner`, and the maps between the plant's units and its own."""
 
-    def __init__(
-        self,
-        config: OnlineConfig,
-        context: AgentContext,
-        schedule: Schedule,
-        learner: Learner,
-        scales: Scales | None = None,
-    ) -> None:
+    policy_parts = ("learner", "scales.features", "scales.rewards", "scales.rows", "updates")
+
+    def __init__(self, config: OnlineConfig, context: AgentContext, schedule: Schedule, learner: Learner) -> None:
         self.config, self.schedule, self.learner = config, schedule, learner
         self.experience, self.device = context.experience, context.device
         self.spaces = self.experience.metadata.spaces
-        self.scales = scales or Scales(config, self.spaces, schedule.sizes.discount)
+        self.scales = Scales(config, self.spaces, schedule.sizes.discount)
         if context.start.policy is not None:
             self._adopt(context.start.policy)
         learner.to(self.device)
 
     def controller(self) -> Controller:
-        net = self.learner.actor_net.select(0).requires_grad_(False)
-        return ActorController(self.spaces, copy.deepcopy(self.scales.features), net, self.learner.deviations)
+        return self.learner.controller(0, self.spaces, copy.deepcopy(self.scales.features)).requires_grad_(False)
 
     def policy(self, info: PolicyInfo | None = None) -> Policy:
         """One to keep has its critics too."""
         if info is None:
             return super().policy()
-        units, critic = self.scales.units, self.learner.critic_net
+        scaler, critic = self.scales.rewards, self.learner.critic_net
         info = msgspec.structs.replace(
-            info, reward_offset=units.offset, reward_scale=units.scale, discount=units.discount
+            info, reward_offset=scaler.offset, reward_scale=scaler.scale, discount=scaler.discount
         )
         return Policy(self.controller(), info, None if critic is None else critic.select(0))
 
-    def snapshot(self) -> dict[str, Any]:
-        return {"learner": get_weights(self.learner), "scales": self.scales.state(), "updates": self.updates}
-
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        set_weights(self.learner, snapshot["learner"])
-        self.scales.load_state(snapshot["scales"])
-        self.updates = snapshot["updates"]
-
     def conclude(self) -> tuple[dict[str, Any], dict[str, Figure]]:
-        if not self.scales.units.scale:
+        if not self.scales.rewards.scale:
             raise MbrlError(
                 f"Every reward in {self.experience.rows:,} steps was the same, so there was nothing to learn. "
                 "Check the reward, take more --steps, or add a --dataset that holds some successes."
@@ -186,7 +179,9 @@ class LearnerAgent(Agent):
         scales.keep_features(copy.deepcopy(start.controller.features))
         self.spaces = start.spaces
         adopt(self.learner, "actor", start.controller.net)
-        same_question = info.discount == scales.units.discount and self.config.normalise_rewards
+        if start.controller.deviations and isinstance(actor := self.learner.get_submodule("actor"), GaussianActor):
+            actor.log_std.data.copy_(torch.tensor(start.controller.deviations).log())
+        same_question = info.discount == scales.rewards.discount and self.config.normalise_rewards
         if own and critic and critic.spec.sizes == own.spec.sizes and same_question:
             adopt(self.learner, "critic", critic)
-            scales.units = RewardScaler(scales.units.discount, info.reward_offset, info.reward_scale)
+            scales.rewards = RewardScaler(scales.rewards.discount, info.reward_offset, info.reward_scale)

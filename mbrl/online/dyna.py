@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from mbrl.dynamics.model import Model
 from mbrl.dynamics.refit import Refitter
 from mbrl.dynamics.replaying import one_step, one_step_errors, reward_error
 from mbrl.dynamics.state import State
+from mbrl.dynamics.trust import suits_short_rollouts
 from mbrl.dynamics.windows import Rows, subsample
 from mbrl.online.off_policy import OffPolicyAgent
 from mbrl.online.replay import SIMULATED
@@ -35,21 +35,20 @@ def model_settings(config: SimulatorConfig) -> DynamicsConfig:
 
 
 class Dyna:
+    PARTS = ("_refitter.state", "errors", "_fitted_rows", "_refits", "_uses_given")  # of a checkpoint
+
     def __init__(self, config: SimulatorConfig, agent: OffPolicyAgent, spec: EpisodeSpec, given: Model | None) -> None:
         self._config, self._agent, self._spec = config, agent, spec
         self._refitter = Refitter(model_settings(config), given)
         # Refitting on a few new steps would forget the rest, so a given model serves until its copy predicts better.
         self._given = None if given is None else given.subset(range(given.members)).to(agent.device)
+        self._uses_given = given is not None
         self.errors: dict[str, float] = {}
         self._fitted_rows, self._refits, self._next_rollouts = 0, 0, 0
 
     @property
     def model(self) -> Model:
-        return self._refitter.model if self._given is None else self._given
-
-    @property
-    def share(self) -> float:
-        return self._agent.simulated_share
+        return self._given if self._given and self._uses_given else self._refitter.model
 
     @property
     def metrics(self) -> dict[str, Any]:
@@ -73,23 +72,13 @@ class Dyna:
             return 0.0, config.rollout_updates
         if self._refit_is_due():
             self._refit()
-        limit = np.inf if config.max_model_error is None else config.max_model_error
-        if not (self.errors and all(error <= limit for error in self.errors.values())):
+        if not suits_short_rollouts(self.errors, config.max_model_error):
             return 0.0, config.rollout_updates
         if agent.updates >= self._next_rollouts or not agent.replay.buffer.size(SIMULATED):
             resting = RestingValues.of(agent.experience.dataset(), agent.device)
             agent.replay.buffer.add(SIMULATED, roll_out(self.model, self._starts(), agent, resting, config))
             self._next_rollouts = agent.updates + config.rollout_updates
         return config.simulated_share, self._next_rollouts - agent.updates
-
-    def state(self) -> dict[str, Any]:
-        counts = [self._fitted_rows, self._refits, self._given is not None]
-        return {"refitter": self._refitter.state(), "errors": self.errors, "counts": counts}
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        self._refitter.load_state(state["refitter"])
-        self.errors, (self._fitted_rows, self._refits, uses_given) = state["errors"], state["counts"]
-        self._given = self._given if uses_given else None
 
     def _refit_is_due(self) -> bool:
         experience = self._agent.experience
@@ -99,22 +88,22 @@ class Dyna:
 
     def _refit(self) -> None:
         dataset = self._agent.experience.dataset()
-        if self._given is not None:
+        if self._uses_given:
             unseen = subsample(self._fitted_rows + np.flatnonzero(dataset.has_next[self._fitted_rows :]), _CHECKED_ROWS)
-            self.errors = _errors(self._given, dataset, unseen)
+            self.errors = _errors(self.model, dataset, unseen)
             own = sum(_errors(self._refitter.model, dataset, unseen).values()) if self._refits else np.inf
-            misses_endings = dataset.terminals.any() and not self._given.spec.terminates
+            misses_endings = dataset.terminals.any() and not self.model.spec.terminates
             if not self._config.frozen and (misses_endings or own < sum(self.errors.values())):
-                self._given = None
-        if self._given is None or not self._config.frozen:
+                self._uses_given = False
+        if not self._uses_given or not self._config.frozen:
             self._refitter.refit(dataset, self._config.model_updates)
             self._refits += 1
-        if self._given is None:
+        if not self._uses_given:
             held_out = self._refitter.metrics
             self.errors = {"state_error": held_out["one_step_nmse"], "reward_error": held_out["reward_nmse"]}
         # What matters is the error beside the spread of rewards as the learner sees them, terminations included.
-        units = self._agent.scales.units
-        seen = units._replace(scale=1.0).of_dataset(dataset).var(dtype=float)
+        scaler = self._agent.scales.rewards
+        seen = scaler._replace(scale=1.0).of_dataset(dataset).var(dtype=float)
         self.errors["reward_error"] *= min(1, float(dataset.arrays["rewards"].var(dtype=float) / seen)) if seen else 1
         self._fitted_rows = len(dataset)
 
@@ -123,8 +112,8 @@ class Dyna:
         if config.rollout_starts == "reset":
             spec = dataclasses.replace(self._spec, seed=int(torch.randint(2**62, ())))
             return self.model.start(torch.from_numpy(reset_states(spec, count)).to(agent.device)[:, None])
-        if self._given is not None and not agent.experience.logged and torch.rand(()) < 0.5:
-            return self._given.starts(count, config.horizon, anywhere=True)
+        if self._uses_given and not agent.experience.logged and torch.rand(()) < 0.5:
+            return self.model.starts(count, config.horizon, anywhere=True)
         dataset = agent.experience.dataset()
         rows = start_rows(dataset, agent.scales.features.observation_scale, count)
         state = self.model.starts_from(dataset, rows, config.horizon)

@@ -1,4 +1,4 @@
-"""The online loop. It owns the order of real steps, refits and updates, and logging, tests and checkpoints."""
+"""The online loop. It owns the order of real steps and updates, and logging, tests and checkpoints."""
 
 import dataclasses
 import logging
@@ -9,10 +9,10 @@ import numpy as np
 import torch
 
 from mbrl.collection.episodes import Episode, EpisodeSpec
+from mbrl.nets.weights import get_state, set_state
 from mbrl.online.agent import Agent
-from mbrl.online.dyna import Dyna
 from mbrl.online.milestones import Milestones
-from mbrl.online.workers import Request, Workers
+from mbrl.online.workers import Workers
 from mbrl.runs.job import Job
 
 logger = logging.getLogger(__name__)
@@ -22,22 +22,14 @@ _CURVE_POINTS = 200
 
 
 class OnlineLoop:
-    def __init__(
-        self,
-        agent: Agent,
-        workers: Workers,
-        simulator: Dyna | None,
-        milestones: Milestones,
-        spec: EpisodeSpec,
-        job: Job,
-    ) -> None:
-        self.agent, self.workers, self.simulator, self.milestones = agent, workers, simulator, milestones
+    def __init__(self, agent: Agent, workers: Workers, milestones: Milestones, spec: EpisodeSpec, job: Job) -> None:
+        self.agent, self.workers, self.milestones = agent, workers, milestones
         self.config, self.schedule, self.experience = agent.config, agent.schedule, agent.experience
         self._spec, self._job = spec, job
         self.curves: dict[str, list[list[float]]] = {}  # points of (real steps, value)
         self.update_seconds = 0.0
         self._returns: dict[int, float] = {}  # so far, of the episodes in progress
-        self._logged = -1
+        self._logged, workers.keep, workers.tick = -1, self.keep, self.tick
         self._checkpoint = job.checkpoint("online")
         if state := self._checkpoint.load():
             self._load_state(state)
@@ -80,25 +72,23 @@ class OnlineLoop:
         spec = dataclasses.replace(self.agent.exploring(self._spec), random_share=float(at_random))
         wanted = min(config.round_steps, warmup) if warmup > 0 else config.round_steps
         try:
-            self.workers.gather(Request(spec, wanted, self.schedule.steps - steps), self)
+            self.workers.gather(spec, wanted, self.schedule.steps - steps)
         except BaseException:
-            self.workers.hand_over(self)
+            self.workers.hand_over()
             if self.experience.steps:  # real steps are dear: the same command continues from here
                 self._checkpoint.save(self._state())
             raise
         self.agent.absorb()
 
     def _learn(self, owed: int) -> None:
-        agent, simulator, count = self.agent, self.simulator, min(owed, _UPDATES_PER_TICK)
-        lasts = simulator.supply() if simulator else count
-        started = time.perf_counter()
-        values = agent.train(min(count, lasts))
+        agent = self.agent
+        count, started = agent.prepare(min(owed, _UPDATES_PER_TICK)), time.perf_counter()
+        values = agent.train(count)
         self.update_seconds += time.perf_counter() - started
         if (point := _CURVE_POINTS * agent.updates // max(self.schedule.sizes.updates, 1)) > self._logged:
             self._logged = point
             self._job.log(values, agent.updates)
-            if simulator:
-                self._record({"simulated_share": simulator.share, **simulator.errors})
+            self._record(agent.gauges())
 
     def _record(self, values: dict[str, float]) -> None:
         self._job.log(values, self.experience.steps)
@@ -106,26 +96,24 @@ class OnlineLoop:
             self.curves.setdefault(name, []).append([self.experience.steps, value])
 
     def _state(self) -> dict[str, Any]:
-        self.workers.hand_over(self)
+        self.workers.hand_over()
+        agent = (f"agent.{part}" for part in (*self.agent.policy_parts, *self.agent.training_parts))
         return {
             "experience": self.experience.state(),
-            "agent": self.agent.state(),
-            "simulator": self.simulator.state() if self.simulator else None,
             "episodes": self.workers.started,
             "curves": {name: np.array(points) for name, points in self.curves.items()},
-            "milestones": self.milestones.state(),
-            "update_seconds": self.update_seconds,
+            "learned": get_state(
+                self, [*agent, *(f"milestones.{part}" for part in Milestones.PARTS), "update_seconds"]
+            ),
             "random": torch.get_rng_state().numpy(),
         }
 
     def _load_state(self, state: dict[str, Any]) -> None:
         self.experience.load_state(state["experience"])
-        self.agent.load_state(state["agent"])
-        if self.simulator:
-            self.simulator.load_state(state["simulator"])
-        self.milestones.load_state(state["milestones"])
-        self.workers.started, self.update_seconds = state["episodes"], state["update_seconds"]
+        self.workers.started = state["episodes"]
         self.curves = {name: points.tolist() for name, points in state["curves"].items()}
+        set_state(self, state["learned"])
+        self.agent.resumed()
         torch.set_rng_state(torch.tensor(state["random"]))
         logger.info(
             "Resuming from an episode boundary, after %d real steps and %d updates. An episode that was in progress "

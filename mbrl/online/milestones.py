@@ -1,13 +1,13 @@
 """Tests along a run, and the policies kept from it."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from mbrl.api.evaluate import run_test
 from mbrl.collection.episodes import EpisodeSpec, outcomes
+from mbrl.collection.sharing import run_test
 from mbrl.envs.source import EnvSource
 from mbrl.online.agent import Agent
 from mbrl.runs.executor import Executor
@@ -19,6 +19,8 @@ _CONFIRMING = 5  # fresh episodes for each one of a test that reached the target
 
 
 class Milestones:
+    PARTS = ("tests", "kept", "best_snapshot", "_kept_part")  # of a checkpoint
+
     def __init__(
         self, agent: Agent, variants: Sequence[EnvSource], spec: EpisodeSpec, executor: Executor, starts_trained: bool
     ) -> None:
@@ -103,15 +105,3 @@ class Milestones:
         part = steps * (self._config.keep_policies + 1) // agent.schedule.steps
         if part > self._kept_part:
             self.kept[f"step_{steps}"], self._kept_part = (steps, agent.snapshot()), part
-
-    def state(self) -> dict[str, Any]:
-        return {
-            "tests": self.tests,
-            "kept": list(self.kept.items()),
-            "best": self.best_snapshot,
-            "part": self._kept_part,
-        }
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        self.tests, self.best_snapshot, self._kept_part = state["tests"], state["best"], state["part"]
-        self.kept = dict(state["kept"])

@@ -2,8 +2,6 @@
 
 import copy
 import math
-from collections.abc import Mapping
-from typing import Any
 
 import torch
 
@@ -11,7 +9,7 @@ from mbrl.algorithms.ppo import PPO
 from mbrl.config.online import PPOConfig
 from mbrl.envs.batch import EnvBatch
 from mbrl.online.agent import AgentContext, LearnerAgent
-from mbrl.online.learners import convert_inputs
+from mbrl.online.scales import convert_inputs
 from mbrl.online.schedule import Schedule, make_sizes
 from mbrl.online.starts import WarmStart
 from mbrl.replay.logged import continuing_rows
@@ -22,7 +20,7 @@ _FROM_A_REPLAY = "Use --algo sac, td3 or sddpg, which learn from a replay"
 
 
 class OnPolicyAgent(LearnerAgent):
-    takes_discrete_actions = True
+    takes_discrete_actions, training_parts = True, ("_learned_rows",)
 
     config: PPOConfig
     learner: PPO
@@ -66,13 +64,6 @@ class OnPolicyAgent(LearnerAgent):
                 self.updates += 1
         self._learned_rows = experience.rows
         return self.checked(losses)
-
-    def state(self) -> dict[str, Any]:
-        return self.snapshot() | {"learned_rows": self._learned_rows}
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        self.restore(state)
-        self._learned_rows = state["learned_rows"]
 
     def _rescale(self) -> None:
         """The networks must still be the ones that acted. The first ones ignore their inputs, whatever the units."""

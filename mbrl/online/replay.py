@@ -1,7 +1,6 @@
 """An off-policy learner's replay, kept in step with the experience and its scales."""
 
-from collections.abc import Callable, Mapping
-from typing import Any
+from collections.abc import Callable
 
 import numpy as np
 import torch
@@ -9,7 +8,6 @@ from torch import nn
 
 from mbrl.algorithms.learner import Learner
 from mbrl.config.online import ReplayConfig
-from mbrl.nets.weights import get_weights, set_weights
 from mbrl.online.experience import Experience
 from mbrl.online.scales import Scales
 from mbrl.online.schedule import Schedule
@@ -39,10 +37,12 @@ class OnlineReplay(nn.Module):
         scales: Scales,
         device: torch.device,
         goals: Callable[[Dataset], Hindsight] | None = None,
+        goals_per_step: float = 0.0,
+        simulated: int = 0,
     ) -> None:
+        """`simulated` is the number of such rows to keep."""
         super().__init__()
         self.config, self.schedule, self.experience, self.scales = config, schedule, experience, scales
-        simulated = getattr(config, "simulated_replay_size", 0) if getattr(config, "model", None) else 0
         capacities = [
             experience.logged,
             min(schedule.steps, config.replay_size),
@@ -57,7 +57,7 @@ class OnlineReplay(nn.Module):
         if config.continuous_transition:
             self.blender = Blender(self.buffer, schedule.sizes.hidden, config.blend_tolerance)
         self.to(device)
-        self._goals = goals
+        self._goals, self._relabelled_share = goals, 1 - 1 / (1 + goals_per_step)
         self._hindsight: Hindsight | None = None
         self._window = config.n_step + config.continuous_transition  # rows that one draw may read
         self._stored_rows = self._open_from = 0
@@ -87,7 +87,7 @@ class OnlineReplay(nn.Module):
         dataset, relabelled = self.experience.dataset(), None
         if self._goals:
             self._hindsight = None  # what ends an episode may show only now
-            relabelled = self._relabelled(_UNIT_EPISODES, round(1 / (1 - self.scales.units.discount)))
+            relabelled = self._relabelled(_UNIT_EPISODES, round(1 / (1 - self.scales.rewards.discount)))
         self.scales.fit(dataset, learner, relabelled)
         self._store_all()
 
@@ -95,7 +95,7 @@ class OnlineReplay(nn.Module):
         """Set each ring's share of the next updates. Returns the simulated share, as far as there are such rows."""
         buffer, relabelled = self.buffer, 0.0
         if self._goals:
-            relabelled = 1 - 1 / (1 + getattr(self.config, "hindsight_goals", 0))
+            relabelled = self._relabelled_share
             count = min(updates * self.config.batch_size // _REUSE, _RELABELLED_ROWS) // self._window + 1
             self._add(RELABELLED, self._relabelled(count, self._window))
         logged, real = buffer.size(LOGGED), buffer.size(REAL)
@@ -105,14 +105,6 @@ class OnlineReplay(nn.Module):
         own = (1 - simulated_share) * (1 - relabelled)
         buffer.mix([own * (1 - online), own * online, simulated_share, (1 - simulated_share) * relabelled])
         return simulated_share
-
-    def state(self) -> dict[str, Any]:
-        return {"tensors": get_weights(self), "written": self.buffer.written}
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        """Rows that were written before keep their priorities when they come back."""
-        set_weights(self, state["tensors"])
-        self.buffer.written = state["written"]
 
     def _relabelled(self, count: int, length: int) -> Dataset:
         assert self._goals is not None

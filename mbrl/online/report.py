@@ -30,8 +30,6 @@ def run_metrics(loop: "OnlineLoop") -> dict[str, Any]:
         "recent_return": float(np.mean(returns[-math.ceil(len(returns) / 10) :])) if returns else None,
         "simulated_share": 0.0,
     }
-    if loop.simulator:
-        metrics |= loop.simulator.metrics
     if tests:
         kept = loop.milestones.best if loop.config.keep_best else tests[-1]
         metrics["test_steps"] = loop.milestones.steps

@@ -9,6 +9,7 @@ from torch import Tensor
 
 from mbrl.config.online import SimulatorConfig
 from mbrl.dynamics.model import Model
+from mbrl.dynamics.rollout import rollout
 from mbrl.dynamics.state import State
 from mbrl.dynamics.windows import Rows, subsample
 from mbrl.nets.gaussian import SquashedActor
@@ -75,30 +76,30 @@ def recombined(observations: Tensor, share: float) -> Tensor:
 @torch.no_grad()
 def roll_out(model: Model, state: State, agent: LearnerAgent, resting: RestingValues, config: SimulatorConfig) -> Batch:
     """Each step follows one random member. The end of a rollout is not a termination."""
-    features, units = copy.deepcopy(agent.scales.features).to(agent.device), agent.scales.units
+    features, scaler = copy.deepcopy(agent.scales.features).to(agent.device), agent.scales.rewards
     actor = agent.learner.get_submodule("actor")
     seen, steps, limit = features.of_observation(state.observation), [], None
     alive = torch.ones(len(seen), dtype=torch.bool, device=agent.device)
     # Mistakes cost nothing here. Wild rollouts show the critic actions, and reach states, that the policy never would.
     wild = torch.arange(len(seen), device=agent.device) < round(config.wild_share * len(seen))
     noise = torch.where(wild, _WILD_NOISE, config.noise or 0.0)[:, None]
-    for _ in range(config.horizon):
+    unit_actions: list[Tensor] = []
+
+    def act(_: State) -> Tensor:
         action = (actor(seen)[0] if isinstance(actor, SquashedActor) else actor(seen))[0]
-        action = (action + noise * torch.randn_like(action)).clamp(-1, 1)
-        step = model.step(state, features.action_scale.restore(action))
-        assert step.reward is not None
-        member = torch.randint(model.members, (len(seen),), device=agent.device)
-        state = step.state.pick(member)
-        state = state._replace(observation=resting.snap(state.observation))
-        reward, ending = (part.gather(0, member[None])[0] for part in (step.reward, step.termination))
-        following = features.of_observation(state.observation)
-        alive = alive & (following.sum(-1) + reward).isfinite()
+        unit_actions.append((action + noise * torch.randn_like(action)).clamp(-1, 1))
+        return features.action_scale.restore(unit_actions[-1])
+
+    for step in rollout(model, state, act, config.horizon, follow="random", adjust=resting.snap):
+        following, ending = features.of_observation(step.following.observation), step.termination
+        alive = alive & (following.sum(-1) + step.reward).isfinite()
         if config.max_model_error is not None and model.members > 1:
-            doubt = model.member_std(step.state)
+            doubt = model.member_std(step.predicted)
             limit = _DOUBT * doubt.nanquantile(0.9) if limit is None else limit
             alive &= doubt <= limit
         # The chance of termination enters as an expectation, which is less noisy than a draw.
-        steps.append((seen, action, units.apply(reward, ending), following, units.discount * (1 - ending), alive))
+        reward, discount = scaler.apply(step.reward, ending), scaler.discount * (1 - ending)
+        steps.append((seen, unit_actions.pop(), reward, following, discount, alive))
         seen, alive = following, alive & (ending < 0.5)
         if not alive.any():
             break

@@ -1,18 +1,70 @@
-"""The maps from the plant's observations and rewards to a learner's, which follow the growing experience."""
+"""The maps from the plant's units to a learner's, and how its networks follow when those change."""
 
-from collections.abc import Mapping
-from typing import Any
+import math
+
+import msgspec
+import torch
 
 from mbrl.algorithms.learner import Learner
+from mbrl.algorithms.sac_parts import SoftLearner
 from mbrl.config.online import OnlineConfig
+from mbrl.nets.actor_critic import Critic
 from mbrl.nets.features import Features, goal_features
-from mbrl.nets.weights import get_weights, set_weights
-from mbrl.online.learners import convert_values
+from mbrl.nets.mlp import MLP
+from mbrl.nets.scaling import Standardiser
+from mbrl.optim.adam import track
 from mbrl.replay.logged import logged_transitions
 from mbrl.replay.rewards import RewardScaler
 from mbrl.replay.transitions import Batch
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.metadata import Spaces
+
+_ADOPTED_LOG_STD = -2.0
+
+
+@torch.no_grad()
+def adopt(learner: Learner, part: str, source: MLP) -> None:
+    """Copy a trained "actor" or "critic" into the learner's, and into its frozen copies.
+
+    Deviations that only the learner's actor has start small, so that it behaves like the source.
+    """
+    module = learner.get_submodule(part)
+    net = module.get_submodule("net")
+    assert isinstance(net, MLP)
+    net.spec = msgspec.structs.replace(net.spec, activation=source.spec.activation, norm=source.spec.norm)
+    for own, given in zip(net.parameters(), source.parameters(), strict=True):
+        width = min(own.shape[-1], given.shape[-1])
+        own[..., :width] = given[torch.arange(len(own)) % len(given), :, :width]
+    weight, bias = net.layers[-1]
+    weight[..., source.spec.sizes[-1] :], bias[..., source.spec.sizes[-1] :] = 0, _ADOPTED_LOG_STD
+    for name in (f"target_{part}", f"first_{part}"):
+        if twin := getattr(learner, name, None):
+            track(twin, module, 1.0)
+            twin.net.spec = net.spec
+
+
+@torch.no_grad()
+def convert_inputs(learner: Learner, old: Standardiser, new: Standardiser) -> None:
+    """Keep what the networks compute when the observations are standardised anew."""
+    for net in learner.modules():
+        if isinstance(net, MLP):
+            weight, bias = net.layers[0]
+            own = weight[:, : len(old.mean)]
+            bias.add_(old(new.mean).to(own.device)[None] @ own)
+            own.mul_((new.std * old.inverse_std).to(own.device)[:, None])
+
+
+@torch.no_grad()
+def convert_values(learner: Learner, factor: float, shift: float) -> None:
+    """Keep what the critics predict when its units change (van Hasselt et al., 2016)."""
+    if isinstance(learner, SoftLearner):
+        learner.log_temperature.add_(math.log(factor))
+    for critic in learner.modules():
+        if isinstance(critic, Critic):
+            weight, bias = critic.net.layers[-1]
+            weight.mul_(factor)
+            bias.mul_(factor).add_(shift)
+
 
 _GROWTH = 1.2  # they are fitted again whenever the data has grown by this factor
 
@@ -20,9 +72,9 @@ _GROWTH = 1.2  # they are fitted again whenever the data has grown by this facto
 class Scales:
     def __init__(self, config: OnlineConfig, spaces: Spaces, discount: float) -> None:
         self.features = Features(spaces, goal_features(spaces))
-        self.units = RewardScaler(discount, scale=0.0 if config.normalise_rewards else 1.0)
+        self.rewards = RewardScaler(discount, scale=0.0 if config.normalise_rewards else 1.0)
         self.fits_features, self._fits_rewards = config.normalise_observations, config.normalise_rewards
-        self._rows = 0
+        self.rows = 0
 
     def keep_features(self, features: Features) -> None:
         """Those of a trained actor, which must not change under it."""
@@ -30,26 +82,23 @@ class Scales:
 
     def are_outdated(self, rows: int, fresh: Dataset | None) -> bool:
         """For an experience of this many rows, of which `fresh` have just come."""
-        return rows >= _GROWTH * self._rows or (self._fits_rewards and fresh is not None and not self.units.suit(fresh))
+        return rows >= _GROWTH * self.rows or (
+            self._fits_rewards and fresh is not None and not self.rewards.suit(fresh)
+        )
 
     def fit(self, dataset: Dataset, learner: Learner, rewarded: Dataset | None = None) -> None:
         """The learner's values keep their meaning. `rewarded` are the steps that it learns from, if they differ."""
-        self._rows = len(dataset)
+        self.rows = len(dataset)
         if self.fits_features:
             self.features.observation_scale.fit(dataset.observations)
         if self._fits_rewards:
-            units = self.units.fitted(rewarded or dataset)
-            if self.units.scale and units.scale:
-                convert_values(learner, *self.units.conversion(units))
-            if units.scale or not self.units.scale:
-                self.units = units
+            scaler = self.rewards.fitted_to_returns(rewarded or dataset)
+            if self.rewards.scale and scaler.scale:
+                convert_values(learner, *self.rewards.conversion(scaler))
+            if scaler.scale or not self.rewards.scale:
+                self.rewards = scaler
 
     def transitions(self, dataset: Dataset, n_step: int = 1) -> Batch:
-        return logged_transitions(dataset, self.features, self.units.of_dataset(dataset), self.units.discount, n_step)
-
-    def state(self) -> dict[str, Any]:
-        return {"features": get_weights(self.features), "units": self.units, "rows": self._rows}
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        set_weights(self.features, state["features"])
-        self.units, self._rows = RewardScaler(*state["units"]), state["rows"]
+        return logged_transitions(
+            dataset, self.features, self.rewards.of_dataset(dataset), self.rewards.discount, n_step
+        )

@@ -3,14 +3,17 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import msgspec
 
-from mbrl.collection.exploration import check_fit, check_same_shapes, policy_input
-from mbrl.data.loading import load_dataset
+from mbrl.data.loading import load_input
+from mbrl.data.sources import Sources
+from mbrl.dynamics.loading import load_model
+from mbrl.dynamics.model import Model
 from mbrl.nets.controller import ActorController
 from mbrl.nets.mlp import MLP
+from mbrl.policies.checks import check_fit, check_same_shapes, policy_input
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy
 from mbrl.runs.job import Input
@@ -18,38 +21,31 @@ from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
-if TYPE_CHECKING:
-    from mbrl.dynamics.model import Model
-
-DatasetLike = Dataset | str | Path
-
 
 @dataclass(frozen=True)
 class WarmStart:
     datasets: dict[str, Dataset]  # by option name, in replay order
-    model: "Model | None"
+    model: Model | None
     policy: Policy | None
     inputs: dict[str, Input]
 
     @classmethod
     def load(
         cls,
-        datasets: Mapping[str, DatasetLike | None],
-        dynamics: "Model | str | Path | None",
+        datasets: Mapping[str, Sources | None],
+        dynamics: Model | str | Path | None,
         policy: Policy | str | Path | None,
     ) -> "WarmStart":
         loaded, inputs, model = {}, {}, None
         for name, given in datasets.items():
             if given is not None:
-                loaded[name] = dataset = load_dataset(given)
-                inputs[name] = Input(dataset.content_hash, None if isinstance(given, Dataset) else given)
+                dataset, inputs[name] = load_input(given)
+                loaded[name] = dataset
                 if dataset.rewards is None or not dataset.usable.any():
                     raise MbrlError(f"--{name} has no rewarded steps to learn from. Add them with `mbrl data relabel`.")
         if dynamics is not None:
-            from mbrl.dynamics.loading import load_model
-
             model = load_model(dynamics)
-            inputs["dynamics"] = Input(model.content_hash, model.path)
+            inputs["dynamics"] = model.as_input()
             if not model.has_reward:
                 raise MbrlError("--dynamics predicts no reward. Fit it on a dataset that has rewards.")
         if policy is not None:
@@ -66,11 +62,18 @@ class WarmStart:
     def actor(self) -> MLP | None:
         return None if self.policy is None else self.policy.controller.get_submodule("net")  # type: ignore[return-value]
 
+    @property
+    def _origins(self) -> list[Any]:
+        described = [part.info for part in (self.policy, self.model) if part is not None]
+        return [*described, *(dataset.metadata for dataset in self.datasets.values())]
+
+    @property
+    def step_seconds(self) -> float | None:
+        return next((origin.step_seconds for origin in self._origins if origin.step_seconds), None)
+
     def env_args(self, env: object) -> dict[str, Any]:
         """The arguments stored with the first input that came from this environment."""
-        origins: list[Any] = [part.info for part in (self.policy, self.model) if part is not None]
-        origins += [dataset.metadata for dataset in self.datasets.values()]
-        return next((origin.env_args for origin in origins if origin.env_id == env), {})
+        return next((origin.env_args for origin in self._origins if origin.env_id == env), {})
 
     def columns(self, spaces: Spaces) -> Spaces:
         """The environment's spaces, with the names and roles that the model or a dataset gives its columns."""

@@ -4,15 +4,15 @@ import contextlib
 import dataclasses
 import functools
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent import futures
-from typing import NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from mbrl.collection.episodes import Episode, EpisodeSpec, RunningEpisode, episode_seeds, run_task
-from mbrl.collection.exploration import Exploration
+from mbrl.collection.collector import Collector
+from mbrl.collection.episodes import Episode, EpisodeSpec, episode_seeds
+from mbrl.collection.runner import run_task
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvSource
 from mbrl.runs.executor import Executor
@@ -21,29 +21,21 @@ _POLL_SECONDS = 0.25
 _UNLIMITED_EPISODE = 1000  # a worker's episode without a time limit is cut here, or at a tenth of the run
 
 
-class Request(NamedTuple):
-    spec: EpisodeSpec  # the current policy and noise
-    steps: int  # about how many are wanted
-    limit: int  # the run has this many left
-
-
-class Receiver(Protocol):
-    def keep(self, part: Episode) -> None:
-        """Take an episode, or its next stretch."""
-
-    def tick(self) -> None:
-        """Called often, at moments when `hand_over` gives every step that has come back."""
-
-
 class Workers:
+    """`keep` takes each episode, or its next stretch. `tick` is called often, when `hand_over` would miss no step."""
+
+    keep: Callable[[Episode], None]
+    tick: Callable[[], None]
+
     def __init__(self, variants: Sequence[EnvSource]) -> None:
         self.variants = variants
         self.started = 0  # episodes, so also the next one's number
 
-    def gather(self, request: Request, receiver: Receiver) -> None:
+    def gather(self, spec: EpisodeSpec, steps: int, limit: int) -> None:
+        """Take about `steps` steps with this policy and noise. The run has `limit` left."""
         raise NotImplementedError
 
-    def hand_over(self, receiver: Receiver) -> None:
+    def hand_over(self) -> None:
         """Pass on the steps so far of the episodes in progress."""
 
     def close(self) -> None:
@@ -56,57 +48,47 @@ class LocalWorker(Workers):
     Variants take turns by episode, or by round when several copies step together.
     """
 
-    def __init__(self, variants: Sequence[EnvSource], first: EnvBatch, step_timeout: float) -> None:
+    def __init__(self, variants: Sequence[EnvSource], first: EnvBatch) -> None:
         super().__init__(variants)
-        self._envs, self._step_timeout = {0: first}, step_timeout
-        self._behaviours: dict[int, Exploration] = {}
-        self._running: list[dict[int, RunningEpisode]] = [{} for _ in variants]  # by variant and row
+        self._first = first
+        self._collectors: dict[int, Collector] = {}  # by variant
         self._left = self._rounds = 0
 
-    def gather(self, request: Request, receiver: Receiver) -> None:
-        self._left, copies = min(request.steps, request.limit), self._envs[0].size
+    def gather(self, spec: EpisodeSpec, steps: int, limit: int) -> None:
+        self._left, copies = min(steps, limit), self._first.size
         while self._left:
-            turn = self._rounds if copies > 1 else self.started - any(self._running)
-            variant = turn % len(self.variants)
-            if variant not in self._envs:
-                self._envs[variant] = EnvBatch(self.variants[variant], copies, self._step_timeout)
-            self._envs[variant].watched(functools.partial(self._advance, variant, request.spec, receiver))
+            is_midway = any(collector.running for collector in self._collectors.values())
+            variant = (self._rounds if copies > 1 else self.started - is_midway) % len(self.variants)
+            if variant not in self._collectors:
+                envs = EnvBatch(self.variants[variant], copies, spec.step_timeout) if variant else self._first
+                self._collectors[variant] = Collector(spec, envs)
+            collector = self._collectors[variant]
+            collector.exploration.use(spec)
+            collector.envs.watched(functools.partial(self._advance, collector))
         self._rounds += 1
-        self.hand_over(receiver)
+        self.hand_over()
 
-    def hand_over(self, receiver: Receiver) -> None:
-        for variant, running in enumerate(self._running):
-            for episode in running.values():
-                if episode.rewards:
-                    receiver.keep(episode.cut(self._envs[variant]))
+    def hand_over(self) -> None:
+        for collector in self._collectors.values():
+            for part in collector.flush():
+                self.keep(part)
 
     def close(self) -> None:
-        for envs in self._envs.values():
-            envs.close()
+        for collector in self._collectors.values():
+            collector.envs.close()
 
-    def _advance(self, variant: int, spec: EpisodeSpec, receiver: Receiver) -> None:
-        envs, running = self._envs[variant], self._running[variant]
-        if variant not in self._behaviours:
-            self._behaviours[variant] = Exploration(spec, envs)
-        exploration = self._behaviours[variant]
-        exploration.use(spec)
+    def _advance(self, collector: Collector) -> None:
         while self._left:
-            rows = list(range(min(envs.size, self._left)))
+            rows = list(range(min(collector.envs.size, self._left)))
             for row in rows:
-                if row not in running:
-                    reset_seed, generator = episode_seeds(spec.seed, self.started)
-                    envs.reset(row, reset_seed)
-                    exploration.start(row, generator)
-                    running[row] = RunningEpisode(self.started, envs.observations[row])
+                if row not in collector.running:
+                    collector.start(row, self.started)
                     self.started += 1
-            actions = exploration.act(rows)
-            for row, (reward, terminated, truncated, info) in zip(rows, envs.step(rows, actions), strict=True):
-                running[row].add(actions[row], reward, envs.observations[row])
-                if terminated or truncated:
-                    receiver.keep(running.pop(row).finish(envs, terminated, truncated, info))
+            for episode in collector.step(rows):
+                self.keep(episode)
             self._left -= len(rows)
-            receiver.tick()
-            if not running and envs.size == 1 and len(self.variants) > 1:
+            self.tick()
+            if not collector.running and collector.envs.size == 1 and len(self.variants) > 1:
                 return
 
 
@@ -123,23 +105,23 @@ class RemoteWorkers(Workers):
         self._tasks: deque[tuple[futures.Future[list[Episode]], int]] = deque()
         self._sent, self._usual_length = 0, self._longest
 
-    def gather(self, request: Request, receiver: Receiver) -> None:
-        workers, free = self._executor.workers, request.limit - sum(held for _, held in self._tasks)
+    def gather(self, spec: EpisodeSpec, steps: int, limit: int) -> None:
+        workers, free = self._executor.workers, limit - sum(held for _, held in self._tasks)
         # A task that would have to cut its episode short waits until the others have given back what they held.
         while len(self._tasks) < workers and (free >= self._longest or not self._tasks):
             longest = min(self._longest, free)
-            count = max(1, min(request.steps // self._usual_length, free // (longest * workers)))
-            spec = dataclasses.replace(request.spec, source=self.variants[self._sent % len(self.variants)])
-            task = self._executor.submit(run_task, spec, range(self.started, self.started + count), longest)
+            count = max(1, min(steps // self._usual_length, free // (longest * workers)))
+            sent = dataclasses.replace(spec, source=self.variants[self._sent % len(self.variants)])
+            task = self._executor.submit(run_task, sent, range(self.started, self.started + count), longest)
             self._tasks.append((task, count * longest))
             self._sent, self.started, free = self._sent + 1, self.started + count, free - count * longest
         task, _ = self._tasks.popleft()
         while not futures.wait([task], _POLL_SECONDS).done:
-            receiver.tick()
+            self.tick()
         episodes = task.result()
         self._usual_length = max(map(len, episodes))
         for episode in episodes:
-            receiver.keep(episode)
+            self.keep(episode)
 
 
 def reset_states(spec: EpisodeSpec, count: int) -> NDArray[np.float32]:

@@ -6,11 +6,11 @@ import gc
 import logging
 import warnings
 from collections.abc import Callable, Iterator
-from typing import Literal
 
 import torch
 from torch import Tensor, nn
 
+from mbrl.config.settings import Compile, Precision
 from mbrl.nets.mlp import MLP
 from mbrl.optim.adam import unfused_adamw
 from mbrl.optim.device import device_of, threads
@@ -19,8 +19,6 @@ from mbrl.optim.work import Work, count_work, rehearsal
 log = logging.getLogger(__name__)
 
 Update = Callable[[], dict[str, Tensor]]
-Precision = Literal["auto", "fp32", "bf16"]
-Compile = Literal["auto", "on", "off"]
 
 _ONEDNN_FLOPS = 2e6  # per layer; below this, oneDNN's set-up costs more than its kernels save
 _THREAD_FLOPS = 4e6  # per layer and thread

@@ -8,6 +8,8 @@ import torch
 from mbrl.runs.cores import cpu_quota
 from mbrl_datasets.errors import MbrlError
 
+CPU = torch.device("cpu")
+
 
 def resolve_device(name: str) -> torch.device:
     if name.lower() == "auto":

@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from mbrl.nets.weights import get_weights, set_weights
-from mbrl.optim.accelerate import Compile, Precision, Update, accelerate
+from mbrl.config.settings import Compile, Precision
+from mbrl.nets.weights import get_state, set_state
+from mbrl.optim.accelerate import Update, accelerate
 from mbrl.optim.adam import Adam
 from mbrl.optim.device import device_of
+from mbrl.runs.files import slug
 from mbrl.runs.job import Job
 from mbrl_datasets.errors import MbrlError
 
@@ -42,19 +44,21 @@ class Loop:
     accelerated: bool = True  # false for an update whose shapes or control flow vary
     precision: Precision = "fp32"
     compile: Compile = "auto"
+    labels: Sequence[str] = ()  # of members that are candidates: each has its own curves, and may diverge alone
+    updates_per_call: int = 1
     done: int = 0
     seconds: float = 0.0
     curves: dict[str, list[Any]] = field(default_factory=dict)  # "call", and each loss as a list over members
 
     def __post_init__(self) -> None:
         self._device = device_of(self.learner)
-        self._checkpoint = self.job.checkpoint(self.name)
+        self._checkpoint = self.job.checkpoint(slug(self.name))
         self._decaying = [part for part in self.learner.modules() if isinstance(part, Adam) and part.decays]
         self._random = self._generator.get_state()
+        self.diverged: dict[str, str] = {}  # why, by label
         if state := self._checkpoint.load():
-            set_weights(self.learner, state["weights"])
-            self._random = torch.tensor(state["random"])
-            self.done, self.seconds, self.curves = state["done"], state["seconds"], state["curves"]
+            self._random = torch.tensor(state.pop("random"))
+            set_state(self, state)
         if self.accelerated and self.done < self.calls:
             self.update = accelerate(self.learner, self.update, self.calls, self.precision, self.compile)
 
@@ -66,7 +70,7 @@ class Loop:
         self._generator.set_state(self._random)
         seconds_before = self.seconds
         with self.job.progress(self.name, self.calls, done=self.done) as advance:
-            while self.done < until:
+            while self.done < until and len(self.diverged) < max(len(self.labels), 1):
                 started, first = time.perf_counter(), self.done
                 tick = first - first % _CALLS_PER_TICK
                 for optimiser in self._decaying:
@@ -85,17 +89,27 @@ class Loop:
         if self.seconds - seconds_before > _WORTH_KEEPING_SECONDS:
             self._checkpoint.save(self._state())
 
+    def failure(self, label: str) -> Diverged:
+        return Diverged(
+            f"Training of {label} stopped, so nothing was saved: {self.diverged[label]}. "
+            "Lower learning_rate, or look for extreme values with `mbrl inspect`."
+        )
+
     def _record(self, losses: dict[str, torch.Tensor]) -> None:
-        values = {name: np.ravel(loss.tolist()) for name, loss in losses.items()}
-        for name, value in values.items():
-            if not np.isfinite(value).all():
-                raise Diverged(
-                    f"Training diverged: {self.name}'s {name} is not finite after {self.done} rounds, so nothing was "
-                    "saved. Lower learning_rate, or look for extreme values with `mbrl inspect`."
-                )
-            self.curves.setdefault(name, []).append(value.tolist())
+        updates, names, logged = self.done * self.updates_per_call, self.labels or [self.name], {}
+        for loss_name, loss in losses.items():
+            values = np.ravel(loss.tolist())
+            values = values if len(values) == len(self.labels) else np.full(len(names), values.mean())
+            for name, value in zip(names, values.tolist(), strict=True):
+                if math.isfinite(value):
+                    logged[f"{slug(name)}/{loss_name}"] = value
+                else:
+                    self.diverged.setdefault(name, f"it diverged, with {loss_name} {value} after {updates:,} updates")
+            self.curves.setdefault(loss_name, []).append(values.tolist())
+        if self.diverged and not self.labels:
+            raise self.failure(self.name)
         self.curves.setdefault("call", []).append(self.done)
-        self.job.log({f"{self.name}/{name}": float(value.mean()) for name, value in values.items()}, self.done)
+        self.job.log(logged, updates)
 
     @property
     def _generator(self) -> torch.Generator:
@@ -103,10 +117,5 @@ class Loop:
         return torch.cuda.default_generators[self._device.index] if on_gpu else torch.default_generator
 
     def _state(self) -> dict[str, Any]:
-        return {
-            "weights": get_weights(self.learner),
-            "random": self._generator.get_state().numpy(),
-            "done": self.done,
-            "seconds": self.seconds,
-            "curves": self.curves,
-        }
+        own = get_state(self, ("learner", "done", "seconds", "curves", "diverged"))
+        return own | {"random": self._generator.get_state().numpy()}

@@ -70,8 +70,7 @@ class PlanningModel(nn.Module):
 
     def stated_cost(self, observation: Tensor, action: Tensor) -> Tensor:
         assert self.cost is not None
-        names = (*self.model.spaces.observation_names, *self.model.spaces.action_names)
-        return self.cost.evaluate(dict(zip(names, (*observation.unbind(-1), *action.unbind(-1)), strict=True)), torch)
+        return self.cost.evaluate(self.model.spaces.by_name(observation, action), torch)
 
     @property
     def _unit(self) -> Tensor:

@@ -1,104 +1,56 @@
-"""What an offline run adds for a plant: actors that learn through the model, and a discount that fits its pace."""
+"""What a plant's log and model say about how to control it."""
 
-import functools
-import math
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-import msgspec
 import numpy as np
-import torch
 
-from mbrl.algorithms.model_gradient import ModelGradient, TrainingRuns
-from mbrl.algorithms.task import Task
-from mbrl.config.offline import BCConfig, OfflineConfig
-from mbrl.dynamics.actuators import Actuators
-from mbrl.dynamics.downsampled import DownsampledModel
+from mbrl.config.plant import PlantSettings
+from mbrl.config.sizing import Choice
 from mbrl.dynamics.model import Model
-from mbrl.nets.features import Features, FeatureSpec
-from mbrl.offline.sizing import offline_sizes
-from mbrl.offline.trainee import Trainee
-from mbrl.optim.device import seeded
-from mbrl.plants.reward import adopt_formula
-from mbrl.plants.scenario import PlantScenario
+from mbrl.dynamics.response import Pace, pace, step_response
+from mbrl.dynamics.scenario import MAX_STEPS, default_scenario
+from mbrl.dynamics.trust import distrust
+from mbrl.nets.features import FeatureSpec, Tracked
+from mbrl.plants.dead_time import missed_dead_time
+from mbrl.plants.reward import with_formula
+from mbrl.plants.scenario import PlantScenario, logged_range
 from mbrl.plants.targets import tracked_columns
-from mbrl.selection.select import ranking_members
+from mbrl.policies.policy import Policy
+from mbrl.selection.select import Judge
 from mbrl_datasets.dataset import Dataset
 
-_HISTORY = (1, 3, 9)
-_UPDATES, _MOST_UPDATES = 300, 1000
-_WINDOW = 40  # periods
-_RUNS, _RUNS_AT_ONCE = 1024, 128
-_SIZES: dict[str, Any] = {"hidden": (32, 32), "batch_size": 32, "learning_rate": 0.01, "betas": (0.8, 0.99)}
-
-
-class GradientConfig(OfflineConfig, tag="gradient", frozen=True):
-    """Stands for the actors that learn through the model, among a run's algorithms."""
+_PERIODS_PER_DELAY = 3  # acting much more often than the dead time gains nothing
+_DELAY_MARGIN = 1.3
+_SETTLINGS_PER_RUN, _LEAST_PERIODS_PER_SETTLING = 4, 10
+_LAGS_PER_SETTLING, _SHORTEST_HORIZON = 3, 10
+_MOVE_PRICE = 0.1  # by default a full move costs this many deviations of the reward, for one period
+_HISTORY = (1, 3, 9)  # periods; spans that triple cover a settling time with few inputs
 
 
 @dataclass(frozen=True)
 class Plant:
-    dataset: Dataset
-    model: Model  # the run's own copy, whose reward may be replaced
+    model: Model  # with the reward's formula, where the log gives one away
     scenario: PlantScenario
-    config: OfflineConfig
-
-    def __post_init__(self) -> None:
-        adopt_formula(self.model, self.dataset)
+    tracked: tuple[Tracked, ...]
 
     @property
-    def discount(self) -> float:
-        """Values look ahead by the plant's main lag, a third of its settling time."""
-        return (
-            1 - 1 / max(self.scenario.pace.settling / 3, 10) if self.config.discount is None else self.config.discount
-        )
+    def choices(self) -> dict[str, Choice]:
+        """What every learner's settings follow."""
+        horizon = max(self.scenario.pace.settling / _LAGS_PER_SETTLING, _SHORTEST_HORIZON)
+        return {
+            "discount": Choice(1 - 1 / horizon, "looks ahead by the plant's main lag, a third of its settling time")
+        }
 
-    def rivals(self, configs: Sequence[OfflineConfig]) -> list[OfflineConfig]:
-        """A run's algorithms, baseline first. When they compete, the plant's own comes second."""
-        paced = [msgspec.structs.replace(config, discount=self.discount) for config in configs]
-        competes = self.config.has_candidates and not isinstance(self.config, BCConfig)
-        return [paced[0], GradientConfig(), *paced[1:]] if competes else paced
+    @property
+    def features(self) -> FeatureSpec:
+        """Of the plant's own candidates."""
+        return FeatureSpec(self.scenario.pace.period, _HISTORY, self.tracked)
 
-    def trainee(self, updates: int | None = None) -> Trainee:
-        dataset, (held, practice) = self.dataset, self._practice
-        spec = FeatureSpec(self.scenario.pace.period, _HISTORY, tracked_columns(dataset, self.model.expression))
-        features = Features(dataset.spaces, spec)
-        features.observation_scale.fit(dataset.observations)
-        updates = updates or self.config.gradient_updates or min(self.config.updates or _UPDATES, _MOST_UPDATES)
-        sizes = offline_sizes(self.config, dataset, features.size, updates)
-        task = Task(
-            sizes=replace(sizes, discount=self.discount, **_SIZES),
-            dataset=dataset,
-            features=features,
-            device=self.model.device,
-        )
-        return Trainee("gradient", ModelGradient(task, held, practice), task)
-
-    @functools.cached_property
-    def _practice(self) -> tuple[DownsampledModel, TrainingRuns]:
-        scenario, period = self.scenario, self.scenario.pace.period
-        model = self.model.subset(ranking_members(self.model))
-        periods = math.ceil(scenario.steps / period)
-        window = periods // math.ceil(periods / _WINDOW)
-        times = torch.arange(periods - periods % window, device=model.device) * period
-        with seeded(self.config.seed + 2, model.device):  # ranking and checking take the two seeds before
-            held, parts = DownsampledModel(model, period), []
-            for _ in range(_RUNS // _RUNS_AT_ONCE):
-                start, actuators = scenario.draw(model, _RUNS_AT_ONCE)
-                now = start.observation[:, None, model.replayed]
-                course = torch.cat([now, start.upcoming], 1)[:, times.clamp(max=start.upcoming.shape[1])]
-                # One step clears the sensor noise from the start.
-                clean = model.step(start, model.network.scales.action.mean).state.mean()
-                parts.append((held.point(clean), course, *actuators))
-        points, replayed, gain, offset, delay = (torch.cat(part) for part in zip(*parts, strict=True))
-        actuators, penalty = Actuators(gain, offset, delay / period), scenario.move_penalty / period
-        return held, TrainingRuns(points, replayed, actuators, window, penalty, scenario.state_range)
-
-    def describe(self, chosen: Trainee, travel: float) -> tuple[dict[str, Any], str]:
+    def describe(self, dataset: Dataset, chosen: Policy, travel: float) -> tuple[dict[str, Any], str]:
         """Metrics and a few lines on running the chosen policy."""
-        dataset, spaces, seconds = self.dataset, self.dataset.spaces, self.dataset.metadata.step_seconds
-        settling, period = self.scenario.pace.settling, chosen.features.spec.period
+        spaces, seconds = dataset.spaces, dataset.metadata.step_seconds
+        settling, period = self.scenario.pace.settling, chosen.controller.period
         ranges = np.subtract(spaces.action_high, spaces.action_low)
         moves = np.delete(np.abs(np.diff(dataset.actions, axis=0)), dataset.episode_stops[:-1] - 1, 0).mean(0)
         logged_travel = float(np.mean(moves / np.where(ranges > 0, ranges, np.inf)))
@@ -110,7 +62,7 @@ class Plant:
             "settling_steps": settling,
             "control_period": period,
             "step_seconds": seconds,
-            "discount": chosen.task.sizes.discount,
+            "discount": chosen.info.discount,
             "move_penalty": self.scenario.move_penalty,
             "logged_reward_per_step": None if dataset.rewards is None else float(dataset.rewards.mean(dtype=float)),
             "logged_actuator_travel": logged_travel,
@@ -122,3 +74,45 @@ class Plant:
             f"Actuator travel is {travel:.2%} of the range per step, against {logged_travel:.2%} in the log. "
             f"For less, raise move_penalty from {float(f'{self.scenario.move_penalty:.2g}'):g}."
         )
+
+
+def treated_as_plant(model: Model, settings: PlantSettings) -> bool:
+    return model.is_plant if settings.plant is None else settings.plant and not model.spaces.discrete_actions
+
+
+def identify_plant(model: Model, dataset: Dataset | None, settings: PlantSettings) -> Plant | None:
+    """None if the model is not of a plant. Only the dataset can show a formula or a dead time that the model lacks."""
+    if not treated_as_plant(model, settings):
+        return None
+    response = step_response(model)
+    settling, rise, period = pace(response)
+    missed, tracked = np.zeros(model.spaces.action_size), tuple[Tracked, ...]()
+    if dataset is not None:
+        model, missed = with_formula(model, dataset), missed_dead_time(dataset, response, rise)
+        tracked = tracked_columns(dataset, model.expression)
+    period = settings.control_period or max(period, round(missed.min() / _PERIODS_PER_DELAY))
+    steps = min(_SETTLINGS_PER_RUN * max(settling, _LEAST_PERIODS_PER_SETTLING * period), MAX_STEPS)
+    endless = model.info.one_long_log or model.info.episode_steps > 2 * steps
+    usual_penalty = _MOVE_PRICE * period * float(model.network.scales.reward.std)
+    scenario = PlantScenario(
+        steps if endless else model.info.episode_steps,
+        endless,
+        noise=True,
+        pace=Pace(settling, rise, period),
+        disturbance=settings.disturbance,
+        delays=tuple(period / 2 + _DELAY_MARGIN * missed),
+        move_penalty=usual_penalty if settings.move_penalty is None else settings.move_penalty,
+        state_range=logged_range(model),
+    )
+    return Plant(model, scenario, tracked)
+
+
+def make_judge(
+    model: Model, dataset: Dataset | None, settings: PlantSettings, seed: int
+) -> tuple[Judge | None, Plant | None]:
+    """A plant is judged in its own scenario, and anything else on whole episodes. An untrusted model judges nothing."""
+    if distrust(model):
+        return None, None
+    model = model.subset(range(model.members)).cpu()
+    plant = identify_plant(model, dataset, settings)
+    return Judge(plant.model, plant.scenario, seed) if plant else Judge(model, default_scenario(model), seed), plant

@@ -22,31 +22,29 @@ _UNEXPLAINED = 1e-3  # of the reward's variance
 _EXACT = 1e-9
 
 
-def adopt_formula(model: Model, dataset: Dataset) -> None:
-    """Replace the model's learned reward, in place, if a simple formula gives the logged one."""
+def with_formula(model: Model, dataset: Dataset) -> Model:
+    """The model with its learned reward replaced, if a simple formula gives the logged one."""
     if model.expression is not None or dataset.rewards is None:
-        return
+        return model
     if formula := recover_formula(dataset):
         logger.info("The logged reward is %s, so that formula stands in for the learned one.", formula)
-        model.expression = RewardExpression(formula)
-    else:
-        logger.warning(
-            "The reward is learned from this log, so it holds only for controllers that act like the logged one, and "
-            "the result may be no better. Give its formula with `mbrl data relabel --reward EXPRESSION`."
-        )
+        return model.with_reward(formula)
+    logger.warning(
+        "The reward is learned from this log, so it holds only for controllers that act like the logged one, and "
+        "the result may be no better. Give its formula with `mbrl data relabel --reward EXPRESSION`."
+    )
+    return model
 
 
 def recover_formula(dataset: Dataset) -> str | None:
     """A short sum of tracking errors and prices. The log may score each row's observation or the following one."""
     assert dataset.rewards is not None
     spaces, rows = dataset.spaces, subsample(np.flatnonzero(dataset.has_next), _ROWS)
-    names, rewards = (*spaces.observation_names, *spaces.action_names), dataset.rewards[rows].astype(float)
+    names, rewards = spaces.names, dataset.rewards[rows].astype(float)
     if any("`" in name for name in names) or not np.ptp(rewards):
         return None
     for observations in (dataset.observations, dataset.next_observations):
-        columns = dict(
-            zip(names, np.column_stack([observations[rows], dataset.actions[rows]]).astype(float).T, strict=True)
-        )
+        columns = spaces.by_name(observations[rows].astype(float), dataset.actions[rows].astype(float))
         terms = [f"`{name}`{power}" for name in spaces.action_names for power in ("", "**2")]
         for state in spaces.columns("state"):
             name, best = names[state], columns[names[state]][rewards.argmax()]

@@ -1,58 +1,20 @@
 """The conditions under which a plant's controllers are trained and ranked."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from mbrl.config.plant import PlantSettings
 from mbrl.dynamics.actuators import Actuators
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.response import StepResponse, step_response
+from mbrl.dynamics.response import Pace
+from mbrl.dynamics.scenario import Scenario
 from mbrl.dynamics.state import State
-from mbrl.plants.dead_time import missed_dead_time
-from mbrl.selection.scoring import MAX_STEPS, Scenario
-from mbrl_datasets.dataset import Dataset
 
-_PERIODS_PER_RISE = 20
-_PERIODS_PER_DELAY = 3
-_DELAY_MARGIN = 1.3
 _GAIN_SPREAD = 0.25
-_RISES_TO_SETTLE = 6  # the limit for a plant that integrates, or has a slow tail
-_SETTLINGS_PER_RUN = 4
 _LOGGED_SHARE = 0.25  # of the runs keep their logged set-points, which may ramp
 _DISTURBANCE_DEVIATIONS = 3  # the limit, for an actuator whose bounds are far wider than its use
-_MOVE_PRICE = 0.1  # by default a full move costs this many deviations of the reward, for one period
 _RANGE_MARGIN = 0.5  # deviations
-
-
-class Pace(NamedTuple):
-    """In logged steps."""
-
-    settling: int
-    rise: int  # of the quickest loop
-    period: int
-
-
-def pace(response: StepResponse) -> Pace:
-    """From each actuator's strongest step response: the quickest sets the period, and the slowest the settling time."""
-    curves = response.relative.mean(1).abs().amax(-1)
-    peaks = curves.amax(0)
-    # A plant that integrates has no final value, so one deviation of the state counts as having risen too.
-    rises = 1 + (curves >= (0.63 * peaks).clamp(max=1)).int().argmax(0)[peaks >= 0.1 * peaks.max()]
-    settling = min(response.settling_steps or len(curves), _RISES_TO_SETTLE * int(rises.max()))
-    return Pace(settling, int(rises.min()), max(1, round(int(rises.min()) / _PERIODS_PER_RISE)))
-
-
-def is_plant(model: Model, settings: PlantSettings) -> bool:
-    if model.spaces.discrete_actions:
-        return False
-    if settings.plant is not None:
-        return settings.plant
-    is_process = model.info.one_long_log or model.info.step_seconds is not None or len(model.replayed) > 0
-    return is_process and not model.spec.terminates
 
 
 def logged_range(model: Model) -> tuple[Tensor, Tensor]:
@@ -73,8 +35,8 @@ class PlantScenario(Scenario):
     move_penalty: float
     state_range: tuple[Tensor, Tensor]
 
-    def draw(self, model: Model, count: int) -> tuple[State, Actuators]:
-        state, spaces = model.starts(count, self.steps, anywhere=self.per_step), model.spaces
+    def draw(self, model: Model, starts: Tensor) -> tuple[State, Actuators]:
+        state, spaces, count = super().draw(model, starts)[0], model.spaces, len(starts)
         if columns := spaces.columns("setpoint"):
             resampled = model.with_setpoints(state, self._setpoints(model, count, columns))
             kept = torch.arange(count, device=model.device) % round(1 / _LOGGED_SHARE) == 0
@@ -127,30 +89,3 @@ def _unlogged_spread(model: Model, setpoints: list[int]) -> Tensor:
     distances = ((scale.mean[setpoints, None] - scale.mean[states]).abs() / scale.std[states]).nan_to_num(torch.inf)
     distance, nearest = distances.min(1)
     return scale.std[states][nearest] * (distance < 1) * (scale.std[setpoints] == 0)
-
-
-def plant_scenario(
-    model: Model, settings: PlantSettings | None = None, dataset: Dataset | None = None
-) -> PlantScenario | None:
-    """None if the model is not of a plant. Only the dataset can show dead time that the model has missed."""
-    settings = settings or PlantSettings()
-    if not is_plant(model, settings):
-        return None
-    response = step_response(model)
-    settling, rise, period = pace(response)
-    missed = np.zeros(model.spaces.action_size) if dataset is None else missed_dead_time(dataset, response, rise)
-    # Acting much more often than the dead time gains nothing.
-    period = settings.control_period or max(period, round(missed.min() / _PERIODS_PER_DELAY))
-    steps = min(_SETTLINGS_PER_RUN * max(settling, 10 * period), MAX_STEPS)
-    endless = model.info.one_long_log or model.info.episode_steps > 2 * steps
-    usual_penalty = _MOVE_PRICE * period * float(model.network.scales.reward.std)
-    return PlantScenario(
-        steps if endless else model.info.episode_steps,
-        endless,
-        noise=True,
-        pace=Pace(settling, rise, period),
-        disturbance=settings.disturbance,
-        delays=tuple(period / 2 + _DELAY_MARGIN * missed),
-        move_penalty=usual_penalty if settings.move_penalty is None else settings.move_penalty,
-        state_range=logged_range(model),
-    )

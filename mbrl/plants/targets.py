@@ -33,8 +33,7 @@ def tracked_columns(dataset: Dataset, expression: RewardExpression | None) -> tu
             if distances.min() < _FOLLOWS:
                 found.append(Tracked(states[distances.argmin()], setpoint))
     if expression:
-        typical = np.median(np.column_stack([logged, dataset.actions[rows]]), 0)
-        columns = dict(zip((*names, *spaces.action_names), typical, strict=True))
+        columns = spaces.by_name(np.median(logged, 0), np.median(dataset.actions[rows].astype(float), 0))
         for state in sorted(set(states) - {one.column for one in found}):
             if (best := _best_value(expression, columns, names[state], logged[:, state])) is not None:
                 found.append(Tracked(state, constant=best))

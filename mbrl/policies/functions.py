@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 RANDOM = "random"
 
+AnyPolicy: TypeAlias = "Policy | FunctionPolicy | None"  # None plays at random
 PolicyLike: TypeAlias = "Policy | FunctionPolicy | str | Path | Callable[..., Any]"
 
 
@@ -95,7 +96,7 @@ class FunctionPolicy:
         return controller if callable(controller) else controller.act
 
 
-def resolve_policy(policy: PolicyLike) -> "Policy | FunctionPolicy | None":
+def resolve_policy(policy: PolicyLike) -> AnyPolicy:
     """Open whatever a command takes as POLICY. Random play is None. Only a saved policy imports torch."""
     if isinstance(policy, str | Path):
         if isinstance(policy, str) and not Path(policy).exists():

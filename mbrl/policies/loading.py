@@ -8,9 +8,8 @@ import torch
 
 from mbrl.nets.mlp import MLP, MLPSpec
 from mbrl.nets.weights import set_weights
-from mbrl.policies.policy import Policy, PolicyInfo
-from mbrl.runs.folder import read_folder
-from mbrl_datasets.errors import MbrlError
+from mbrl.policies.policy import RECIPE, Policy, PolicyInfo
+from mbrl.runs.folder import read_folder, unpacking
 from mbrl_datasets.metadata import Spaces
 
 # A folder names its kind, never the code to run.
@@ -27,7 +26,7 @@ def load_policy(policy: Policy | str | Path) -> Policy:
     if isinstance(policy, Policy):
         return policy
     config, arrays, metrics = read_folder(Path(policy), "policy")
-    try:
+    with unpacking(policy):
         with torch.random.fork_rng([]):  # building networks draws initial weights
             spaces = msgspec.convert(config["spaces"], Spaces)
             kind = pkgutil.resolve_name(_CONTROLLERS[config["controller_kind"]])
@@ -37,9 +36,7 @@ def load_policy(policy: Policy | str | Path) -> Policy:
         if critic is not None:
             set_weights(critic, arrays, "critic.")
         loaded = Policy(controller, msgspec.convert(config["info"], PolicyInfo), critic, metrics)
-    except (KeyError, RuntimeError, msgspec.ValidationError) as error:
-        raise MbrlError(
-            f"{policy} is damaged: its config does not match its weights ({error}). Restore it, or train it again."
-        ) from error
+        if (recipe := Path(policy, RECIPE)).exists():
+            loaded.recipe = msgspec.json.decode(recipe.read_bytes())
     loaded.path = Path(policy)
     return loaded

@@ -21,16 +21,11 @@ def write_model(graph: Any, folder: Path, metadata: dict[str, Any]) -> None:
 
     def schema(ports: Any) -> Schema:
         tensors = {port.name: port.type.tensor_type for port in ports}
-        return Schema(
-            [
-                TensorSpec(
-                    onnx.helper.tensor_dtype_to_np_dtype(tensor.elem_type),
-                    [axis.dim_value or -1 for axis in tensor.shape.dim],
-                    name,
-                )
-                for name, tensor in tensors.items()
-            ]
-        )
+        specs = [
+            (onnx.helper.tensor_dtype_to_np_dtype(one.elem_type), [axis.dim_value or -1 for axis in one.shape.dim])
+            for one in tensors.values()
+        ]
+        return Schema([TensorSpec(*spec, name) for name, spec in zip(tensors, specs, strict=True)])
 
     description = Model(model_uuid=None)
     description.utc_time_created = None  # type: ignore[assignment]

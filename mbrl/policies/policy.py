@@ -10,16 +10,18 @@ import numpy as np
 import torch
 from numpy.typing import ArrayLike, NDArray
 
-from mbrl.nets.controller import ActorController, Controller
+from mbrl.nets.controller import Controller
 from mbrl.nets.mlp import MLP
 from mbrl.nets.weights import get_weights
+from mbrl.policies.deployed import PlainActor, Precise, needs_float64
 from mbrl.policies.observations import as_rows, joint_rows
-from mbrl.policies.precision import deployed
-from mbrl.policies.tape import record
+from mbrl.runs.files import pretty_json
 from mbrl.runs.folder import write_folder
 from mbrl.runs.job import Destination, save_output
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
+
+RECIPE = "recipe.json"
 
 
 class PolicyInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -53,6 +55,7 @@ class Policy:
         self.info, self.metrics = info, metrics or {}
         self.critic = None if critic is None else critic.cpu()
         self.path: Path | None = None  # set once loaded from or written to a folder
+        self.recipe: dict[str, Any] | None = None  # of the offline run that chose it
         self._state: NDArray[np.float32] | None = None
         self._previous_action: NDArray[Any] | None = None
 
@@ -63,18 +66,14 @@ class Policy:
     @functools.cached_property
     def deployed(self) -> Controller:
         """The controller as `act` and `export` run it."""
-        return deployed(self.controller)
+        return Precise(self.controller) if needs_float64(self.controller) else self.controller
 
     @functools.cached_property
-    def _act_once(self) -> Callable[[NDArray[Any]], NDArray[Any]] | None:
-        """A quicker way to act on one observation, for a plain actor."""
-        if self.controller.state_size or not isinstance(self.controller, ActorController):
-            return None
-        unused, controller = torch.zeros(0), self.deployed
-        return record(lambda observation: controller(observation, unused, unused)[0], self.spaces.observation_size)
+    def _plain(self) -> PlainActor | None:
+        return PlainActor.of(self.controller)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: value for name, value in vars(self).items() if name not in ("deployed", "_act_once")}
+        return {name: value for name, value in vars(self).items() if name not in ("deployed", "_plain")}
 
     def initial_state(self, batch: int) -> NDArray[np.float32]:
         return np.zeros((batch, self.controller.state_size), np.float32)
@@ -105,8 +104,8 @@ class Policy:
             given = as_rows(observations, spaces)
         if np.count_nonzero(np.isfinite(given)) < given.size:  # quicker than all()
             raise MbrlError("The observation holds NaN or infinity, so no action is safe. Check the sensors.")
-        if given.ndim == 1 and self._act_once:
-            return self._act_once(given)
+        if given.ndim == 1 and self._plain:
+            return self._plain.act(given)
         rows = given.reshape(-1, spaces.observation_size)
         if self._state is None or self._previous_action is None or len(self._state) != len(rows):
             if self._state is not None and self._state.size:
@@ -155,3 +154,5 @@ class Policy:
             "info": self.info,
         }
         write_folder(folder, "policy", msgspec.to_builtins(config), arrays)
+        if self.recipe is not None:
+            (folder / RECIPE).write_bytes(pretty_json(self.recipe))

@@ -1,5 +1,6 @@
 """Rewards in units that suit a critic, whatever the task's own scale and offset."""
 
+import math
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -9,7 +10,8 @@ from torch import Tensor
 from mbrl.replay.returns import discounted_sums
 from mbrl_datasets.dataset import Dataset
 
-_LARGEST_REWARD = 30
+_LARGEST_REWARD = 30  # in these units; a larger one would swamp values that are near 1
+_OFFLINE_VALUE = 10  # the size of value that the offline learners' rates were tuned for
 
 Values = TypeVar("Values", NDArray[Any], Tensor)
 
@@ -35,7 +37,14 @@ class RewardScaler(NamedTuple):
         assert rewards is not None
         return self.apply(rewards.T, dataset.terminals.astype(np.float32)).T
 
-    def fitted(self, dataset: Dataset) -> "RewardScaler":
+    def fitted_to_rewards(self, dataset: Dataset) -> "RewardScaler":
+        """For a fixed log: a typical reward, paid for ever, is worth 10. A task that can terminate keeps its zero."""
+        assert dataset.rewards is not None
+        offset = 0.0 if dataset.terminals.any() else float(dataset.rewards.mean(dtype=np.float64))
+        size = math.sqrt(np.square(dataset.rewards - offset, dtype=np.float64).mean())
+        return RewardScaler(self.discount, offset, _OFFLINE_VALUE * (1 - self.discount) / size if size else 1.0)
+
+    def fitted_to_returns(self, dataset: Dataset) -> "RewardScaler":
         """Units in which the dataset's rewards average 0, and its discounted returns have a root mean square of 1."""
         assert dataset.rewards is not None
         mean = float(dataset.rewards.mean(dtype=np.float64))
@@ -48,6 +57,10 @@ class RewardScaler(NamedTuple):
         """False once a reward is of a size that these units were not made for, as a first success can be."""
         largest = float(np.abs(self._replace(scale=1.0).of_dataset(dataset)).max())
         return largest * self.scale < _LARGEST_REWARD if self.scale else largest == 0
+
+    def restore(self, values: Values) -> Values:
+        """A critic's values, as discounted sums of the task's own rewards."""
+        return values / self.scale + self.offset / (1 - self.discount)
 
     def conversion(self, other: "RewardScaler") -> tuple[float, float]:
         """The factor and shift that turn a value in these units into the same value in the other's."""

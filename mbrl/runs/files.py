@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -70,3 +71,12 @@ def pretty_json(value: Any) -> bytes:
 def plain(value: Any) -> Any:
     """The value as it reads back from JSON."""
     return msgspec.json.decode(to_json(value))
+
+
+def slug(name: str) -> str:
+    """A name that suits a file and an MLflow curve: "td3bc alpha=2.5" becomes "td3bc-alpha-2.5"."""
+    return re.sub(r"[^\w.]+", "-", name).strip("-.")[:100] or "_"
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    return {name: file.read_bytes() for name, file in files_in(folder).items()}

@@ -1,6 +1,7 @@
 """The folder of a model or a policy: config.json, weights.safetensors and metrics.json."""
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -51,3 +52,13 @@ def read_folder(path: str | Path, kind: str) -> tuple[dict[str, Any], dict[str, 
 def check_version(path: Path, version: int, known: int) -> None:
     if version > known:
         raise MbrlError(f"{path} has format version {version}, but this mbrl reads up to {known}. Upgrade mbrl.")
+
+
+@contextlib.contextmanager
+def unpacking(path: str | Path) -> Iterator[None]:
+    """Around making an object of what `read_folder` gave."""
+    try:
+        yield
+    except (LookupError, RuntimeError, TypeError, ValueError) as error:
+        cause = f"its config does not match its weights ({error})"
+        raise MbrlError(f"{path} is damaged: {cause}. Restore it, or make it again.") from error

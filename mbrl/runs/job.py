@@ -59,7 +59,7 @@ class Job:
 
     def log(self, values: Mapping[str, float], step: int) -> None:
         """Add a point to each named curve."""
-        self.run.log(values, step)
+        self.run.send("log", values=values, step=step)
 
     def progress(
         self, description: str, total: float | None, done: float = 0
@@ -69,7 +69,7 @@ class Job:
     def plot(self, name: str, figure: Figure) -> None:
         """Keep a figure with the result, so it must hold no timings. It survives a pause, like a checkpoint."""
         self.figures[name] = figure.plain()
-        self.run.plot(name, self.figures[name])
+        self.run.send("plot", name=name, figure=self.figures[name])
         if self._output:
             replace_bytes(self._output.work / "figures.json", to_json(self.figures))
 
@@ -81,7 +81,7 @@ class Job:
         record = Record(self._identity, plain(metrics), dict(sorted(self.figures.items())))
         if self._output and write:
             self._output.publish(write, record)
-        self.run.result(record.metrics | plain(timings or {}))
+        self.run.send("result", metrics=record.metrics | plain(timings or {}))
         self._report(record)
 
     def _report(self, record: Record) -> None:
@@ -122,7 +122,7 @@ class Job:
             if is_tracked and self._identity and not self.done:
                 stack.enter_context(self.run.tracking(self._identity, self._destination.out))
                 for name, figure in self.figures.items():
-                    self.run.plot(name, figure)
+                    self.run.send("plot", name=name, figure=figure)
             try:
                 yield self
             except (KeyboardInterrupt, SystemExit):

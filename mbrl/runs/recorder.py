@@ -178,7 +178,7 @@ class Run:
         if self._captured is None and (uri := tracking_uri()):
             self._recorder = _recorder()
             self._recorder.exit_wait = SQLITE_WAIT_SECONDS if uri.startswith("sqlite:") else SERVER_WAIT_SECONDS
-            self._send(
+            self.send(
                 "start",
                 uri=uri,
                 folder=Path.cwd(),
@@ -196,23 +196,15 @@ class Run:
             status = "FAILED"
             raise
         finally:
-            self._send("end", status=status)
+            self.send("end", status=status)
             self._recorder = None
-
-    def log(self, values: Mapping[str, float], step: int) -> None:
-        self._send("log", values=values, step=step)
-
-    def plot(self, name: str, figure: "Figure") -> None:
-        self._send("plot", name=name, figure=figure)
-
-    def result(self, metrics: Mapping[str, Any]) -> None:
-        self._send("result", metrics=metrics)
 
     def replay(self, messages: Iterable[Message]) -> None:
         for action, arguments in messages:
-            self._send(action, **arguments)
+            self.send(action, **arguments)
 
-    def _send(self, action: str, **arguments: Any) -> None:
+    def send(self, action: str, **arguments: Any) -> None:
+        """`action` is a method of `StoredRun`."""
         arguments.setdefault("at", int(time.time() * 1000))
         if self._recorder:
             self._recorder.send(action, run=self._number, **arguments)

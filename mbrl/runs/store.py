@@ -52,13 +52,19 @@ class StoredRun:
         }
         self.id: str = self._client.create_run(self._experiment, at, tags, redact(name)[:_LONGEST_NAME]).info.run_id
 
-    def describe(self) -> None:
-        values = self._identity["settings"] | {f"{name}_hash": text for name, text in self._identity["inputs"].items()}
-        params = [Param(_name(name), _text(value)[:_LONGEST_VALUE]) for name, value in values.items()]
+    def begin(self) -> None:
+        hashes = {f"{name}_hash": text for name, text in self._identity["inputs"].items()}
+        self._close_dead_runs()
+        self.describe("settings", self._identity, self._identity["settings"] | hashes, 0)
+
+    def describe(self, name: str, document: dict[str, Any], parameters: dict[str, Any], at: int) -> None:
+        """A parameter can be set only once, so one that is left to follow the data waits for its value."""
+        params = [
+            Param(_name(key), _text(value)[:_LONGEST_VALUE]) for key, value in parameters.items() if value is not None
+        ]
         for start in range(0, len(params), _MOST_PARAMS):
             self._client.log_batch(self.id, params=params[start : start + _MOST_PARAMS])
-        self._close_dead_runs()
-        self._upload("settings.json", redact(pretty_json(self._identity).decode()).encode())
+        self._upload(f"{name}.json", redact(pretty_json(document).decode()).encode())
 
     def log(self, values: dict[str, Any], step: int, at: int) -> None:
         self._points += [Metric(_name(name), value, at, step) for name, value in _numbers(values)]

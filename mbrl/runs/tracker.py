@@ -51,4 +51,4 @@ class Tracker:
         stored = self._runs[run] = StoredRun(
             parent=None if parent is None else self._runs.get(parent), environment=environment, **arguments
         )
-        stored.describe()
+        stored.begin()

@@ -1,57 +1,52 @@
 """The real episodes of a comparison."""
 
-import logging
-from collections.abc import Mapping, Sequence
+import contextlib
+from collections.abc import Sequence
 from dataclasses import replace
 
-from mbrl.api.evaluate import run_test
 from mbrl.collection.episodes import EpisodeSpec
-from mbrl.collection.exploration import check_fit, stored_env_args
-from mbrl.config.compare import CompareConfig
-from mbrl.envs.batch import EnvBatch
-from mbrl.envs.source import EnvLike, EnvSource
+from mbrl.collection.sharing import run_test
+from mbrl.config.episodes import CompareConfig
+from mbrl.envs.source import EnvLike
+from mbrl.policies.checks import check_fit, env_source
 from mbrl.policies.functions import FunctionPolicy
 from mbrl.policies.policy import Policy
 from mbrl.runs.executor import open_executor
 from mbrl.runs.figures import Figure, Line, Panel
 from mbrl.runs.job import Job
 from mbrl.selection.halving import successive_halving
-
-logger = logging.getLogger(__name__)
+from mbrl_datasets.errors import MbrlError
 
 _PLOTTED_EPISODES = 1000
+
+Policies = dict[str, Policy | FunctionPolicy]
 
 
 class RealTrial:
     """One environment for all the policies. It is made at once, so that a mistake costs no model fit or episode."""
 
-    def __init__(
-        self, env: EnvLike, policies: Mapping[str, Policy | FunctionPolicy], baseline: str, config: CompareConfig
-    ) -> None:
+    def __init__(self, env: EnvLike, policies: Policies, config: CompareConfig, stack: contextlib.ExitStack) -> None:
+        """`stack` closes the environment."""
         self._policies, self._config = policies, config
-        stored = next(filter(None, (stored_env_args(policies[name], env) for name in (baseline, *policies))), {})
-        self.source = EnvSource.of(env, stored | config.env_args)
-        if self.source.args != config.env_args:
-            logger.info("Using the environment arguments stored with the policies: %s", dict(self.source.args))
+        self.source = env_source(env, config.env_args, policies.values())
         # A callable may keep its state in globals, so it gets one episode at a time.
         has_callables = any(isinstance(policy, FunctionPolicy) for policy in policies.values())
         copies = 1 if has_callables else min(config.envs, config.episodes // 2)
-        self._spec = EpisodeSpec(
-            source=self.source,
-            policy=None,
-            seed=config.seed,
-            envs=copies,
-            step_timeout=config.step_timeout,
-            is_test=True,
-        )
-        self._envs = EnvBatch(self.source, copies, config.step_timeout)
-
-    def check(self) -> None:
-        for policy in self._policies.values():
+        self._spec = EpisodeSpec(self.source, None, config.seed, copies, config.step_timeout, is_test=True)
+        self._envs = stack.enter_context(self._spec.open())
+        for policy in policies.values():
             check_fit(policy, self._envs.spaces, self.source.name)
 
-    def run(self, shortlist: Sequence[str], job: Job) -> dict[str, list[float]]:
-        """The returns of each policy that ran, best first."""
+    def run(self, order: Sequence[str], is_ranked: bool, job: Job) -> dict[str, list[float]]:
+        """The returns of each policy that ran, best first: the first few in this order, or without a ranking all."""
+        shortlist, episodes = list(dict.fromkeys(order)), self._config.episodes
+        if is_ranked:
+            shortlist = shortlist[: max(2, min(self._config.shortlist, episodes // 2))]
+        elif len(shortlist) > episodes:
+            raise MbrlError(
+                f"No model has made a shortlist, so each of the {len(shortlist)} policies needs a real episode. "
+                f"Raise --episodes from {episodes}, or compare fewer."
+            )
         with open_executor(None, None) as executor, job.progress("Real episodes", self._config.episodes) as advance:
 
             def play(name: str, numbers: range) -> list[float]:
@@ -64,6 +59,3 @@ class RealTrial:
         lines = [Line(name, list(range(len(own))), own) for name, own in shown.items()]
         job.plot("real", Figure([Panel(f"Real episodes in {self.source.name}", "episode", "return", lines)], columns=1))
         return returns
-
-    def close(self) -> None:
-        self._envs.close()

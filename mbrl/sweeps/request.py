@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mbrl.config.settings import Section, parse_yaml
+from mbrl.config.settings import Section, read_yaml
 from mbrl.config.sweep import SWEEP, SWEPT_COMMANDS, SweepConfig
 from mbrl.runs.files import plain
 from mbrl.runs.record import Identity
@@ -60,10 +60,7 @@ class Request:
 def _read(file: str | Path | None, command: str) -> dict[str, Any]:
     if file is None:
         return {}
-    try:
-        document = parse_yaml(Path(file).read_bytes(), str(file))
-    except OSError as error:
-        raise MbrlError(f"Cannot read the config file {file}: {error.strerror}. Check the path.") from error
+    document = read_yaml(Path(file))
     sections = {name: document.get(name) for name in ("sweep", command)} if isinstance(document, dict) else {}
     if not any(sections.values()) or not all(isinstance(value, dict | None) for value in sections.values()):
         raise MbrlError(f"{file} needs a 'sweep' or a '{command}' section. Indent the settings under such a line.")

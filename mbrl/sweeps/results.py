@@ -10,6 +10,7 @@ from mbrl.runs.figures import Bar, Figure, Panel
 from mbrl.sweeps.points import Point, label
 from mbrl.sweeps.statistics import bootstrap_interval, interquartile_mean
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.text import figures_table
 
 _SHOWN_POINTS = 30
 _MEASURES = {
@@ -46,14 +47,13 @@ class Sweep:
     def summary(self) -> str:
         ranking = self.metrics["ranking"]
         shown = ranking[:_SHOWN_POINTS]
-        width = max(len("settings"), *(len(row["label"]) for row in shown))
-        lines = [f"Interquartile mean over seeds of the {_MEASURES[self.metrics['measure']]}:"]
-        lines.append(f"{'settings':{width}}  {'IQM':>10}  {'95% interval':>24}  seeds")
+        cells = [["settings", "IQM", "95% interval", "seeds"]]
         for row in shown:
             iqm = "failed" if row["iqm"] is None else f"{row['iqm']:.5g}"
             interval = "{:.5g} to {:.5g}".format(*row["ci95"]) if row["ci95"] else "-"
             failed = f" ({row['failed']} failed)" if row["failed"] else ""
-            lines.append(f"{row['label']:{width}}  {iqm:>10}  {interval:>24}  {len(row['scores'])}{failed}")
+            cells.append([row["label"], iqm, interval, f"{len(row['scores'])}{failed}"])
+        lines = [f"Interquartile mean over seeds of the {_MEASURES[self.metrics['measure']]}:", *figures_table(cells)]
         if len(ranking) > len(shown):
             lines.append(f"… and {len(ranking) - len(shown)} more.")
         if len(ranking[0]["scores"]) < 5:

@@ -14,6 +14,7 @@ import numpy as np
 
 from mbrl.runs.checkpoints import Checkpoint
 from mbrl.runs.executor import DeadlyTask, Executor
+from mbrl.runs.files import read_files
 from mbrl.runs.job import Job
 from mbrl.runs.progress import Advance
 from mbrl.runs.record import Identity
@@ -21,7 +22,7 @@ from mbrl.runs.recorder import Run
 from mbrl.sweeps.points import Point, label
 from mbrl.sweeps.results import Trial
 from mbrl.sweeps.statistics import interquartile_mean
-from mbrl.sweeps.trials import Outcome, Shared, read_files, run_trial
+from mbrl.sweeps.trials import Outcome, Shared, run_trial
 from mbrl.version import __version__
 from mbrl_datasets.errors import MbrlError
 
@@ -92,7 +93,7 @@ class Runner:
             run.replay(outcome.messages)
             if outcome.score is None:
                 raise MbrlError  # marks the nested run as failed
-            run.log({"score": outcome.score}, 0)
+            run.send("log", values={"score": outcome.score}, step=0)
         self.advance()
 
     def _restore(self, trial: Trial) -> bool:

@@ -6,19 +6,20 @@ import tempfile
 from pathlib import Path
 from typing import Any
 
-from mbrl.collection.exploration import check_same_shapes
-from mbrl.config.collect import STEP_TIMEOUT
-from mbrl.data.loading import load_dataset
-from mbrl.dynamics.fit import fit_dynamics
+from mbrl.api.fit_dynamics import fit_dynamics
+from mbrl.config.episodes import STEP_TIMEOUT
+from mbrl.data.loading import load_input
+from mbrl.data.sources import Sources
 from mbrl.dynamics.loading import load_model
 from mbrl.dynamics.model import Model
+from mbrl.dynamics.trust import distrust
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvSource
+from mbrl.policies.checks import check_same_shapes
 from mbrl.runs.executor import open_executor
-from mbrl.runs.job import Destination, Input, identify, start_job
+from mbrl.runs.job import Destination, identify, start_job
 from mbrl.runs.record import Identity, is_intact, read_record
 from mbrl.runs.recorder import write_plots
-from mbrl.selection.select import distrust
 from mbrl.sweeps.request import Request, extends, same_trials
 from mbrl.sweeps.results import Sweep as Sweep
 from mbrl.sweeps.results import rank, ranking_figure, write_table
@@ -32,7 +33,7 @@ logger = logging.getLogger(__name__)
 
 def sweep(
     command: str,
-    dataset: Dataset | str | Path | None = None,
+    dataset: Sources | None = None,
     out: str | Path | None = None,
     *,
     dynamics: Model | str | Path | None = None,
@@ -48,17 +49,14 @@ def sweep(
     """
     request = Request.resolve(command, config, settings)
     chosen, points = request.config, request.points()
-    data, model = None if dataset is None else load_dataset(dataset), None if dynamics is None else load_model(dynamics)
+    data, source = (None, None) if dataset is None else load_input(dataset)
+    model = None if dynamics is None else load_model(dynamics)
     _check_task(request, data, model)
     environment = _environment(request, data)
-    inputs = (
-        {} if data is None else {"dataset": Input(data.content_hash, None if isinstance(dataset, Dataset) else dataset)}
-    )
-    inputs |= {} if model is None else {"dynamics": Input(model.content_hash, model.path)}
-    extra, path = (
-        {"command": command, "fixed": request.fixed, "environment": environment},
-        None if out is None else Path(out),
-    )
+    inputs = {} if source is None else {"dataset": source}
+    inputs |= {} if model is None else {"dynamics": model.as_input()}
+    extra = {"command": command, "fixed": request.fixed, "environment": environment}
+    path = None if out is None else Path(out)
     identity = identify("sweep", chosen, inputs, extra)
     earlier, replaces = _earlier_trials(path, identity, force) if path else ({}, force)
 

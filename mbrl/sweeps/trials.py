@@ -11,11 +11,11 @@ from pathlib import Path
 from typing import Any
 
 from mbrl.api.evaluate import evaluate
+from mbrl.api.fit_dynamics import fit_dynamics
 from mbrl.api.train_offline import train_offline
 from mbrl.api.train_online import train_online
-from mbrl.dynamics.fit import fit_dynamics
 from mbrl.dynamics.model import Model
-from mbrl.runs.files import files_in
+from mbrl.runs.files import read_files
 from mbrl.runs.recorder import Message, capturing
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
@@ -81,10 +81,6 @@ def _finite(score: float | None) -> float:
     if score is None or not math.isfinite(score):
         raise MbrlError("The score is not a finite number.")
     return score
-
-
-def read_files(folder: Path) -> dict[str, bytes]:
-    return {name: file.read_bytes() for name, file in files_in(folder).items()}
 
 
 @contextlib.contextmanager

@@ -4,8 +4,10 @@ import torch
 import mbrl
 from helpers import shared
 from mbrl.config.algorithms import TRAIN_OFFLINE
-from mbrl.offline.trainee import build_trainee
-from mbrl.optim.device import seeded
+from mbrl.dynamics.scenario import default_scenario
+from mbrl.offline.recipe import learner_spec
+from mbrl.offline.trainee import Trainee
+from mbrl.selection.select import Judge
 
 CPU = torch.device("cpu")
 
@@ -25,8 +27,7 @@ def build(random_log, random_log_model):
     """A small learner with its sampler, as `train-offline` builds them."""
 
     def build(algo, dataset=random_log, model=random_log_model, **settings):
-        config = TRAIN_OFFLINE.resolve(algo=algo, **{"hidden": [16, 16], "batch_size": 32} | settings)
-        with seeded(0, CPU):
-            return build_trainee(config, dataset, model, CPU)
+        config = TRAIN_OFFLINE.resolve(algo=algo, device="cpu", **{"hidden": [16, 16], "batch_size": 32} | settings)
+        return Trainee(learner_spec(config, dataset, {}), dataset, Judge(model, default_scenario(model), seed=0))
 
     return build

@@ -7,7 +7,6 @@ import torch
 from pytest import approx
 from torch import tensor
 
-from mbrl.algorithms.advantages import advantage_weights, weighted_likelihood_loss
 from mbrl.algorithms.bc import cloning_loss, discrete_cloning_loss
 from mbrl.algorithms.cql import conservative_loss
 from mbrl.algorithms.fqe import value_limits
@@ -17,7 +16,7 @@ from mbrl.algorithms.rebrac import penalised_value, rebrac_actor_loss
 from mbrl.algorithms.rollouts import penalised_reward
 from mbrl.algorithms.sac_parts import soft_value, temperature_loss
 from mbrl.algorithms.td3bc import td3bc_actor_loss
-from mbrl.algorithms.values import critic_loss, smoothed_action, td_target
+from mbrl.algorithms.values import advantage_weights, critic_loss, smoothed_action, td_target, weighted_likelihood_loss
 from mbrl.nets.gaussian import GaussianActor, squashed_sample
 
 LOG_ROOT_TWO_PI = 0.5 * log(2 * pi)

@@ -3,7 +3,7 @@ import pytest
 import torch
 
 import mbrl
-from mbrl.selection.select import ranking_members
+from mbrl.dynamics.trust import ranking_members
 
 
 def filled(trainee):
@@ -14,14 +14,14 @@ def filled(trainee):
 
 def test_rollouts_follow_the_real_system_in_the_learners_units(build):
     trainee = build("mopo", real_share=0.0, batch_size=256)
-    batch, _ = filled(trainee).sample(trainee.sample)
+    batch, _ = filled(trainee).sample(None)
     task, scale = trainee.task, trainee.features.observation_scale
     cos, sin, speed = scale.restore(batch.features).unbind(-1)
     torque = trainee.features.action_scale.restore(batch.action)[..., 0]
 
     reward = -(torch.atan2(sin, cos) ** 2 + 0.1 * speed**2 + 0.001 * torque**2)
     next_speed = (speed + 0.75 * sin + 0.15 * torque).clamp(-8, 8)
-    assert (batch.reward / task.reward_scale + task.reward_offset - reward).abs().mean() < 0.2
+    assert (batch.reward / task.rewards.scale + task.rewards.offset - reward).abs().mean() < 0.2
     assert (scale.restore(batch.next_features)[..., 2] - next_speed).abs().mean() < 0.03
     assert (batch.discount == task.sizes.discount).all()
 
@@ -48,14 +48,14 @@ def test_terminated_rows_end_their_rollout_and_are_never_drawn_as_blanks(build):
     dataset = mbrl.collect("InvertedPendulum-v5", steps=2000)
     trainee = build("mopo", dataset, mbrl.fit_dynamics(dataset, device="cpu"), real_share=0.0, batch_size=512)
     replay = filled(trainee)
-    batch, _ = replay.sample(trainee.sample)
+    batch, _ = replay.sample(None)
     assert (replay.written < 0.9 * replay.config.rollout_starts * replay.config.horizon).all()
     assert np.isclose((batch.discount == 0).float().mean(), dataset.terminals.mean(), atol=0.15)
     assert batch.features.abs().sum(-1).all()
 
 
 def test_a_single_model_and_an_oversized_replay_are_refused(build, random_log_model):
-    with pytest.raises(mbrl.MbrlError, match="only 1 of this model's 1 members"):
+    with pytest.raises(mbrl.MbrlError, match="has one member"):
         build("mopo", model=random_log_model.subset([0]))
     with pytest.raises(mbrl.MbrlError, match="Lower rollout_starts"):
-        build("mobile", rollout_starts=1_000_000, horizon=100)
+        build("mobile", rollout_starts=1_000_000, horizon=1000)

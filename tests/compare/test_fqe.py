@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from mbrl import Dataset
-from mbrl.config.compare import CompareConfig
+from mbrl.config.episodes import CompareConfig
 from mbrl.nets.controller import ActorController
 from mbrl.nets.features import Features, FeatureSpec
 from mbrl.nets.mlp import MLP, MLPSpec

@@ -20,7 +20,7 @@ CPU = torch.device("cpu")
 DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU"))]
 
 
-class Regression(nn.Module):
+class Ridge(nn.Module):
     def __init__(self, width=8, rate=0.01, random=True):
         super().__init__()
         self.net = MLP(MLPSpec((2, width, width, 1), (2,)))
@@ -59,7 +59,7 @@ def test_a_target_moves_by_tau():
 
 
 def test_work_counts_forward_and_backward_products():
-    learner = Regression()
+    learner = Ridge()
 
     assert count_work(learner, learner.update).flops == 3 * 2 * 256 * 2 * (2 * 8 + 8 * 8 + 8)
 
@@ -71,7 +71,7 @@ def test_an_accelerated_update_learns_as_the_plain_one(device, compile, caplog):
         pytest.skip("no C++ compiler")
     caplog.set_level(logging.INFO)
     torch.manual_seed(0)
-    plain = Regression(width=64, rate=1e-3, random=False).to(device)
+    plain = Ridge(width=64, rate=1e-3, random=False).to(device)
     fast = copy.deepcopy(plain)
     update = accelerate(fast, fast.update, 100, "fp32", compile)
     torch.testing.assert_close(fast.state_dict(), plain.state_dict(), rtol=0, atol=0)
@@ -87,7 +87,7 @@ def test_training_goes_on_without_a_compiler(monkeypatch, caplog):
 
     caplog.set_level(logging.INFO)
     monkeypatch.setattr(config.cpp, "cxx", ("no-such-compiler",))
-    learner = Regression(width=5, random=False)
+    learner = Ridge(width=5, random=False)
     update = accelerate(learner, learner.update, 100, "fp32", "on")
 
     assert "uncompiled" in caplog.text
@@ -98,7 +98,7 @@ def test_training_goes_on_without_a_compiler(monkeypatch, caplog):
 def test_loops_that_take_turns_end_as_unbroken_ones(device):
     def train(stops):
         with seeded(1, torch.device(device)):
-            learners = [Regression().to(device), Regression().to(device)]
+            learners = [Ridge().to(device), Ridge().to(device)]
             loops = [Loop(str(index), one, one.update, 60, silent_job()) for index, one in enumerate(learners)]
             for stop in stops:
                 for loop in loops:
@@ -114,8 +114,8 @@ def test_loops_that_take_turns_end_as_unbroken_ones(device):
 
 
 def test_divergence_names_its_cause():
-    learner = Regression(rate=1e30)
-    with pytest.raises(MbrlError, match=r"diverged.*loss is not finite.*learning_rate"):
+    learner = Ridge(rate=1e30)
+    with pytest.raises(MbrlError, match=r"diverged, with loss nan.*learning_rate"):
         Loop("test", learner, learner.update, 50, silent_job()).run()
 
 

@@ -9,8 +9,9 @@ import pytest
 
 from dynamics.systems import dataset_of, episodes_of, log_of, spring
 from helpers import MBRL, refusal, run, run_json
+from mbrl.api.fit_dynamics import fit_dynamics
 from mbrl.config.dynamics import EnsembleConfig
-from mbrl.dynamics.fit import fit_dynamics, fit_model
+from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.loading import load_model
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.storage import write_dataset

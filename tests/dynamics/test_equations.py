@@ -9,12 +9,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dynamics.systems import dataset_of
-from mbrl.dynamics.calibration import Z90, interval_sizes
 from mbrl.dynamics.holdout import hold_out
 from mbrl.dynamics.network import pooling
 from mbrl.dynamics.objectives import laplace_loss, outcome_loss, state_loss
 from mbrl.dynamics.ode import integrate
 from mbrl.dynamics.trust import trusted_horizon
+from mbrl.dynamics.uncertainty import Z90, interval_sizes
 from mbrl.dynamics.windows import logged_window, room
 
 

@@ -9,8 +9,8 @@ import torch
 
 from dynamics.systems import dataset_of, episodes_of, spring
 from mbrl.api.collect import collect
+from mbrl.api.fit_dynamics import fit_dynamics
 from mbrl.config.dynamics import FIT_DYNAMICS
-from mbrl.dynamics.fit import fit_dynamics
 from mbrl.dynamics.loading import load_model
 from mbrl_datasets.errors import MbrlError
 

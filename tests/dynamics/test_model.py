@@ -9,8 +9,9 @@ import torch
 from gymnasium.utils.env_checker import check_env
 
 from dynamics.systems import dataset_of, episodes_of, spring
+from mbrl.api.fit_dynamics import fit_dynamics
 from mbrl.config.dynamics import EnsembleConfig
-from mbrl.dynamics.fit import fit_dynamics, fit_model
+from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.loading import load_model
 from mbrl.dynamics.refit import Refitter
 from mbrl_datasets.errors import MbrlError
@@ -156,7 +157,7 @@ def test_is_an_environment_that_stable_baselines_learns_in(model, tmp_path):
 def test_refits_improve_and_resume_exactly():
     refitter, resumed = Refitter(EnsembleConfig(updates=60)), Refitter(EnsembleConfig(updates=60))
     first = refitter.refit(springs(4))
-    resumed.load_state(refitter.state())
+    resumed.state = refitter.state
     assert refitter.refit(springs(20), 150) == resumed.refit(springs(20), 150) < first / 2
     assert refitter.model.content_hash == resumed.model.content_hash
 

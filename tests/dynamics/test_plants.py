@@ -7,9 +7,10 @@ from gymnasium.utils.env_checker import check_env
 
 from dynamics.systems import controlled, dataset_of, episodes_of, lag, log_of, spring, steps_of
 from helpers import shared
+from mbrl.api.fit_dynamics import fit_dynamics
 from mbrl.config.dynamics import EnsembleConfig
 from mbrl.data.loading import load_dataset
-from mbrl.dynamics.fit import fit_dynamics, fit_model
+from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.response import step_response
 
 ROWS = 6000

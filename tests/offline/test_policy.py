@@ -11,7 +11,6 @@ from mbrl.nets.controller import ActorController
 from mbrl.nets.features import Features, FeatureSpec
 from mbrl.nets.mlp import MLP, MLPSpec
 from mbrl.policies.policy import PolicyInfo
-from mbrl.policies.tape import record
 from mbrl_datasets.metadata import numbered_spaces
 
 
@@ -52,7 +51,7 @@ def test_a_config_that_does_not_match_the_weights_is_named(policy, tmp_path):
 
 
 @given(observations=st.integers(1, 5), actions=st.integers(1, 3), extra_outputs=st.booleans())
-def test_the_replayed_action_equals_the_batched_one(observations, actions, extra_outputs):
+def test_the_quick_action_equals_the_batched_one(observations, actions, extra_outputs):
     torch.manual_seed(0)
     spaces = numbered_spaces(observations, (-3.0,) * actions, (1.0,) * actions)
     rows = np.random.default_rng(0).normal(300, 20, (8, observations)).astype(np.float32)
@@ -62,9 +61,13 @@ def test_the_replayed_action_equals_the_batched_one(observations, actions, extra
     policy = mbrl.Policy(ActorController(spaces, features, net), PolicyInfo(algo="test"))
 
     np.testing.assert_allclose([policy.act(row) for row in rows], policy.act(rows), atol=1e-6)
-    assert policy._act_once is not None
+    assert policy._plain is not None
 
 
-@pytest.mark.parametrize("function", [torch.sin, lambda values: values.tanh() * values])
-def test_the_tape_declines_what_it_cannot_replay(function):
-    assert record(function, 3) is None
+@pytest.mark.parametrize("unusual", [{"activation": "tanh"}, {"norm": "layer"}, {"norm": "last"}])
+def test_an_unusual_network_acts_the_same_on_one_observation(unusual):
+    spaces, rows = numbered_spaces(2, (-1.0,), (1.0,)), np.float32([[0.3, -2], [1, 1]])
+    net = MLP(MLPSpec((2, 8, 1), **unusual))
+    policy = mbrl.Policy(ActorController(spaces, Features(spaces, FeatureSpec()), net), PolicyInfo(algo="test"))
+
+    np.testing.assert_allclose([policy.act(row) for row in rows], policy.act(rows), atol=1e-6)

@@ -119,26 +119,9 @@ def test_auto_drops_the_losers_early(drift, drift_model):
     assert pushes_towards_zero(policy)
 
 
-@pytest.mark.parametrize(
-    ("algo", "sizes"),
-    [("auto", "bc 20 at 8; td3bc 20 at 8; rebrac 20 at 8; iql 20 at 8."), ("mopo", "bc 20 at 8; mopo 20 at 8.")],
-)
-def test_the_estimate_comes_once_before_the_fit_and_names_every_algorithm(
-    drift, drift_model, algo, sizes, monkeypatch, caplog
-):
+def test_default_updates_of_all_learners_are_capped_together(drift, drift_model, monkeypatch):
     monkeypatch.setattr("mbrl.api.train_offline.fit_model", lambda *_: drift_model)
-    with caplog.at_level("INFO", "mbrl.training"):
-        mbrl.train_offline(drift, algo=algo, updates=20, hidden=[8])
-    estimate, fit, *later = caplog.messages
-
-    assert "will take about" in estimate and estimate.endswith(sizes)
-    assert "fitting a dynamics model" in fit
-    assert not [message for message in later if "will take" in message]
-
-
-def test_default_updates_are_capped_ahead_of_the_fit(drift, drift_model, monkeypatch):
-    monkeypatch.setattr("mbrl.api.train_offline.fit_model", lambda *_: drift_model)
-    monkeypatch.setattr(budget, "reference_seconds", lambda trainee: 9.0 * trainee.updates())
+    monkeypatch.setattr(budget, "reference_seconds", lambda trainee: 9.0 * trainee.spec.sizes.updates)
 
     assert mbrl.train_offline(drift).metrics["updates"] == 50
 
@@ -154,13 +137,13 @@ def test_a_model_that_errs_cannot_vouch_for_actions_that_a_narrow_log_never_trie
 
 
 def test_minutes_set_the_updates_from_the_measured_pace(drift, monkeypatch):
-    monkeypatch.setattr(budget, "measured_seconds", lambda trainee: 60.0 * trainee.updates())
+    monkeypatch.setattr(budget, "measured_seconds", lambda trainee: 60.0 * trainee.spec.sizes.updates)
 
     assert 80 <= mbrl.train_offline(drift, alpha=1, minutes=100).metrics["updates"] <= 90
 
 
 def test_default_updates_are_capped(drift, monkeypatch):
-    monkeypatch.setattr(budget, "reference_seconds", lambda trainee: 9.0 * trainee.updates())
+    monkeypatch.setattr(budget, "reference_seconds", lambda trainee: 9.0 * trainee.spec.sizes.updates)
 
     assert mbrl.train_offline(drift, alpha=1).metrics["updates"] == 100
 

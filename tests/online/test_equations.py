@@ -15,7 +15,8 @@ from mbrl.algorithms.ppo import PPO, RolloutBatch, advantages, clipped_policy_lo
 from mbrl.algorithms.sac import SAC
 from mbrl.algorithms.task import Sizes
 from mbrl.algorithms.td3 import TD3
-from mbrl.collection.episodes import EpisodeSpec, episode_seeds, run_task
+from mbrl.collection.episodes import EpisodeSpec, episode_seeds
+from mbrl.collection.runner import run_task
 from mbrl.config.online import PPOConfig, SACConfig, TD3Config
 from mbrl.envs.source import EnvSource
 from mbrl.nets.controller import ActorController
@@ -64,7 +65,10 @@ def test_td3_smooths_each_target_action_with_its_own_clipped_noise():
     learner = TD3(TD3Config(target_noise=0.2, target_noise_clip=0.3), SIZES)
     make_constant(learner.target_actor.net, 0.0)
     torch.manual_seed(0)
-    actions = learner.next_action(torch.zeros(20_000, 1))
+    rows, seen = Batch.of(part[:1].expand(20_000, *part.shape[1:]) for part in BATCH.tensors), []
+    learner.target_critic.register_forward_pre_hook(lambda _, inputs: seen.append(inputs[1]))
+    learner.update(lambda _: rows)
+    actions = seen[0]
     assert actions.abs().max() == pytest.approx(0.3)
     assert (actions.abs() < 0.2).float().mean() == pytest.approx(0.683, abs=0.01)
 

@@ -4,7 +4,6 @@ import pytest
 
 import mbrl
 from helpers import run_json
-from mbrl.collection import episodes
 from mbrl.selection.scores import confidence_interval, d4rl_score
 from online import plants
 
@@ -75,7 +74,7 @@ def test_a_policy_for_other_shapes_is_refused(point_policy):
 
 
 def test_episodes_that_never_end_are_refused(monkeypatch):
-    monkeypatch.setattr(episodes, "ENDLESS_STEPS", 1000)
+    monkeypatch.setattr("mbrl.collection.runner.ENDLESS_STEPS", 1000)
     with pytest.raises(mbrl.MbrlError, match="max_episode_steps"):
         mbrl.evaluate("random", "online.plants:Endless-v0")
     limited = mbrl.evaluate("random", "online.plants:Endless-v0", env_args={"max_episode_steps": 30})

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mbrl
-from mbrl.algorithms.ddpg import ddpg_actor_loss, straight_through_tanh
+from mbrl.algorithms.ddpg_parts import ddpg_actor_loss, straight_through_tanh
 from mbrl.online.rollouts import RestingValues, recombined
 from mbrl.replay.buffer import ReplayBuffer
 from mbrl.replay.rewards import RewardScaler, returns_to_go

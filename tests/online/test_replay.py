@@ -61,7 +61,7 @@ EPISODES = st.lists(st.tuples(st.integers(2, 12), st.booleans()), min_size=1, ma
 
 @given(EPISODES, st.integers(1, 5), st.integers(1, 5), st.integers(1, 30))
 def test_windows_stop_at_episode_ends_and_at_the_newest_step(episodes, stride, n_step, capacity):
-    buffer = filled_memory(episodes, stride, n_step=n_step, replay_size=capacity).rings
+    buffer = filled_memory(episodes, stride, n_step=n_step, replay_size=capacity).buffer
     rows = buffer.unpack(buffer.table[: buffer.size(REAL)])
     expected = {}
     for index, (length, terminates) in enumerate(episodes):
@@ -80,7 +80,7 @@ def test_windows_stop_at_episode_ends_and_at_the_newest_step(episodes, stride, n
 
 @given(EPISODES, st.integers(1, 5), st.integers(1, 30))
 def test_a_successor_is_the_next_step_of_the_same_episode_or_the_row_itself(episodes, stride, capacity):
-    buffer = filled_memory(episodes, stride, continuous_transition=True, replay_size=capacity).rings
+    buffer = filled_memory(episodes, stride, continuous_transition=True, replay_size=capacity).buffer
     torch.manual_seed(0)
     draw = buffer.draw(300)
     first, second = (

@@ -84,9 +84,9 @@ def test_rig_never_learns_from_the_environments_reward():
 def test_rig_explores_towards_a_new_imagined_goal_in_each_episode(monkeypatch):
     goals, gather = [], LocalWorker.gather
 
-    def spy(actor, request, receiver):
-        goals.append(tuple(request.rollout.policy.controller.imagined_goal[0].tolist()) if actor.started else None)
-        gather(actor, request, receiver)
+    def spy(actor, spec, *counts):
+        goals.append(tuple(spec.policy.controller.imagined_goal[0].tolist()) if actor.started else None)
+        gather(actor, spec, *counts)
 
     monkeypatch.setattr(LocalWorker, "gather", spy)
     policy = train("rig", steps=80, warmup_steps=20, round_steps=10, imagined_share=1)

@@ -9,9 +9,10 @@ import mbrl
 from mbrl.config.offline import TD3BCConfig
 from mbrl.config.plant import PlantSettings
 from mbrl.dynamics.downsampled import DownsampledModel
+from mbrl.offline.recipe import make_recipe
+from mbrl.offline.trainee import Trainee
 from mbrl.optim.device import seeded
-from mbrl.plants.plant import Plant
-from mbrl.plants.scenario import plant_scenario
+from mbrl.plants.plant import identify_plant, make_judge
 
 DWELL = 160
 COLUMNS = {"observation": "T", "setpoint": "aim", "action": "Q", "time": "time", "action_bounds": [0, 100]}
@@ -84,10 +85,16 @@ def test_the_policy_holds_its_action_for_the_stored_period(policy):
     assert "Call the policy every 5 s with T, aim; it returns Q" in policy.summary()
 
 
+def gradient_trainee(dataset, model):
+    config = TD3BCConfig(device="cpu")
+    judge, plant = make_judge(model, dataset, config, seed=0)
+    return Trainee(make_recipe(config, dataset, model, plant).learners[1], dataset, judge)
+
+
 def test_history_is_a_choice_and_the_actor_without_it_ignores_it(dataset, model, policy):
     assert {"gradient", "gradient with history"} < {row["name"] for row in policy.metrics["candidates"]}
     with seeded(0, model.device):
-        trainee = Plant(dataset, model, plant_scenario(model), TD3BCConfig()).trainee()
+        trainee = gradient_trainee(dataset, model)
         for _ in range(3):
             trainee.update()
     from_history = trainee.learner.actor_net.weight0[:, -trainee.features.history_size :]
@@ -116,13 +123,13 @@ def test_the_condensed_model_follows_the_ensemble(dataset, model):
 
 
 def test_runs_get_new_set_points_and_disturbances_within_the_setting(model):
-    scenario = plant_scenario(model, PlantSettings(disturbance=0.1))
+    scenario = identify_plant(model, None, PlantSettings(disturbance=0.1)).scenario
     with seeded(0, model.device):
-        state, actuators = scenario.draw(model, 200)
+        state, actuators = scenario.draw(model, scenario.starts(model, 0)[:200])
     assert scenario.per_step and len(state.upcoming.unique()) > 300
     at_usual_power = actuators.offset + (actuators.gain - 1) * model.network.scales.action.mean
     assert at_usual_power.abs().max() == pytest.approx(10, rel=0.05)
-    assert plant_scenario(model, PlantSettings(plant=False)) is None
+    assert identify_plant(model, None, PlantSettings(plant=False)) is None
 
 
 def test_a_model_that_is_not_trusted_trains_and_chooses_nothing(dataset, model):
@@ -135,7 +142,7 @@ def test_a_model_that_is_not_trusted_trains_and_chooses_nothing(dataset, model):
 
 def test_a_resumed_learner_matches_an_unbroken_one(dataset, model):
     with seeded(0, model.device):
-        unbroken, resumed = (Plant(dataset, model, plant_scenario(model), TD3BCConfig()).trainee() for _ in range(2))
+        unbroken, resumed = (gradient_trainee(dataset, model) for _ in range(2))
         unbroken.update()
     resumed.load_state_dict(unbroken.state_dict())
     for trainee in (unbroken, resumed):
@@ -146,6 +153,9 @@ def test_a_resumed_learner_matches_an_unbroken_one(dataset, model):
 
 def test_a_logged_reward_gets_its_formula_back(dataset, model):
     learned = model.subset(range(model.members))
-    learned.expression = None
-    Plant(dataset, learned, plant_scenario(model), TD3BCConfig())
-    assert learned.exact_reward(torch.tensor([40.0, 43.0]), torch.tensor([100.0])) == pytest.approx(-3, abs=1e-3)
+    learned.expression, learned.spec = None, msgspec.structs.replace(model.spec, reward_expression=None)
+    recovered = identify_plant(learned, dataset, PlantSettings()).model
+    stored = mbrl.Model.from_config(recovered.config())
+
+    assert learned.expression is None
+    assert stored.exact_reward(torch.tensor([40.0, 43.0]), torch.tensor([100.0])) == pytest.approx(-3, abs=1e-3)

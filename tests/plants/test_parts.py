@@ -7,12 +7,11 @@ import torch
 from dynamics.systems import controlled, lag, log_of, steps_of
 from mbrl.algorithms.model_gradient import model_gradient_loss
 from mbrl.dynamics.actuators import Actuators
-from mbrl.dynamics.response import StepResponse
+from mbrl.dynamics.response import StepResponse, pace
 from mbrl.nets.features import Tracked
 from mbrl.nets.scaling import ActionScale
 from mbrl.plants.dead_time import apparent_delay, longest_plausible_delay
 from mbrl.plants.reward import recover_formula
-from mbrl.plants.scenario import pace
 from mbrl.plants.targets import tracked_columns
 from mbrl_datasets.expression import RewardExpression
 

@@ -66,7 +66,7 @@ def test_a_run_that_finishes_while_another_looks_for_dead_ones_stays_finished(mo
         return False
 
     monkeypatch.setattr(store, "_is_alive", finish_and_leave)
-    second.describe()
+    second.begin()
     assert statuses()["first"] == "FINISHED"
 
 

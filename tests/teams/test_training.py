@@ -61,7 +61,7 @@ def test_training_explores_by_sampling():
 def test_rewards_that_cancel_or_end_at_once_still_get_useful_units():
     for env in ("mbrl/ZeroSum-v0", GAME):
         data = mbrl.collect(env, steps=200)
-        rewards = RewardScaler(0.99).fitted(data).of_dataset(data)
+        rewards = RewardScaler(0.99).fitted_to_returns(data).of_dataset(data)
         assert rewards.shape == (200, 2) and (rewards.mean(), rewards.std()) == pytest.approx((0, 1), abs=1e-4)
 
 
@@ -114,7 +114,7 @@ def test_the_commands():
         ({"adjacency": [[0, 1], [1, np.inf]]}, "finite"),
         ({"landmarks": [[0], [0, 0]]}, "same number of columns"),
         ({"landmarks": [[1]]}, "columns 0 to 0"),
-        ({"algo": "r2g", "env_args": {"players": 1000}, "batch_size": 65536}, "GB for 1000 agents"),
+        ({"algo": "r2g", "env_args": {"players": 1000}, "batch_size": 65536}, "1000 agents need .* GB"),
     ],
 )
 def test_what_cannot_apply_is_refused(settings, message):

@@ -7,7 +7,8 @@ so no code is ever stale and the critic's updates cost no convolutions.
 import copy
 import dataclasses
 import math
-from collections.abc import Callable, Mapping
+import pkgutil
+from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
@@ -17,15 +18,15 @@ from torch import Tensor
 
 from mbrl.algorithms.curl import CURL
 from mbrl.algorithms.rig import VAE
+from mbrl.collection.episodes import EpisodeSpec
 from mbrl.config.online import OffPolicyConfig
 from mbrl.config.pixels import PixelConfig
 from mbrl.envs.batch import EnvBatch
 from mbrl.nets.controller import ActorController
 from mbrl.nets.encoder import Encoder, EncoderSpec
 from mbrl.nets.pixel_controller import PixelController, Sight
-from mbrl.nets.weights import get_weights, set_weights
 from mbrl.online.agent import Agent, AgentContext
-from mbrl.online.off_policy import OffPolicyAgent
+from mbrl.online.off_policy import OffPolicyAgent, ReplayAgent, with_noise
 from mbrl.online.pixels.codes import CodedExperience
 from mbrl.online.starts import WarmStart
 from mbrl.optim.loop import Diverged
@@ -67,12 +68,13 @@ class PixelAgent(Agent):
         vision: Callable[[Encoder], CURL | VAE],
         inner: OffPolicyConfig,
         goals: Callable[[Dataset], Hindsight] | None = None,
+        latent_size: int | None = None,
     ) -> None:
         assert config.steps is not None
         self.config, self.experience, self.device = config, context.experience, context.device
         self.spaces = self.experience.metadata.spaces
         self.sight = self.sight_of(config, self.spaces, "The environment")
-        shape, latent_size = dict(self.spaces.image_shapes)[self.sight.keys[0]], getattr(config, "latent_size", None)
+        shape = dict(self.spaces.image_shapes)[self.sight.keys[0]]
         spec = EncoderSpec(shape, config.image_size, config.encoder_channels, config.keypoints, latent_size)
         self.encoder = Encoder(spec)
         self.vision = vision(self.encoder).to(self.device)
@@ -83,16 +85,24 @@ class PixelAgent(Agent):
         for name, dataset in context.start.datasets.items():
             datasets[name], first = self.coded.dataset(first, first + len(dataset)), first + len(dataset)
         start = dataclasses.replace(context.start, datasets=datasets)
-        self.inner = OffPolicyAgent(inner, dataclasses.replace(context, experience=self.coded, start=start), goals)
+        coded = dataclasses.replace(context, experience=self.coded, start=start)
+        self.inner: OffPolicyAgent = pkgutil.resolve_name(inner.agent)(inner, coded, goals)
         sizes = self.inner.schedule.sizes
         sizes = dataclasses.replace(sizes, updates=sizes.updates + config.encoder_updates)
         self.schedule = dataclasses.replace(self.inner.schedule, sizes=sizes)
         self._encoder_updates = 0
         self._encoder_losses: dict[str, float] = {}
+        self.policy_parts = ("encoder", "updates", *(f"inner.{part}" for part in self.inner.policy_parts))
+        own = ("vision", "_encoder_updates", "_encoder_losses")
+        self.training_parts = (*own, *(f"inner.{part}" for part in self.inner.training_parts))
 
     @classmethod
     def sight_of(cls, config: PixelConfig, spaces: Spaces, name: str) -> Sight:
         raise NotImplementedError
+
+    @classmethod
+    def defaults(cls, config: PixelConfig, envs: EnvBatch, start: WarmStart) -> dict[str, Any]:
+        return ReplayAgent.defaults(config, envs, start)
 
     @classmethod
     def check(cls, config: PixelConfig, envs: EnvBatch, start: WarmStart) -> None:
@@ -101,11 +111,13 @@ class PixelAgent(Agent):
         if len({shapes[key] for key in keys}) > 1:
             found = ", ".join(f"{key} {shapes[key]}" for key in keys)
             raise MbrlError(
-                f"{config.algo} reads all images with one encoder, and those of {name} differ in shape: {found}. "
+                f"{config.choice} reads all images with one encoder, and those of {name} differ in shape: {found}. "
                 "Wrap the environment to give them one shape."
             )
         if start.policy is not None:
-            raise MbrlError(f"{config.algo} learns its own encoder, so it cannot start --from a policy. Leave it out.")
+            raise MbrlError(
+                f"{config.choice} learns its own encoder, so it cannot start --from a policy. Leave it out."
+            )
 
     def restate(self, dataset: Dataset) -> Dataset:
         """Coded steps, with the rewards and endings to learn from."""
@@ -130,6 +142,9 @@ class PixelAgent(Agent):
     def owed(self) -> int:
         return self._encoder_owed or self.schedule.updates_due(self.experience.steps) - self.inner.updates
 
+    def exploring(self, spec: EpisodeSpec) -> EpisodeSpec:
+        return with_noise(super().exploring(spec), self.config)
+
     def absorb(self) -> None:
         if self._encoder_updates and not self._encoder_owed:
             self.coded.follow()
@@ -148,23 +163,7 @@ class PixelAgent(Agent):
         assert isinstance(actor, ActorController)
         return PixelController(self.spaces, self.sight, copy.deepcopy(self.encoder), actor)
 
-    def snapshot(self) -> dict[str, Any]:
-        return {"encoder": get_weights(self.encoder), "inner": self.inner.snapshot(), "updates": self.updates}
-
-    def restore(self, snapshot: Mapping[str, Any]) -> None:
-        set_weights(self.encoder, snapshot["encoder"])
-        self.inner.restore(snapshot["inner"])
-        self.updates = snapshot["updates"]
-
-    def state(self) -> dict[str, Any]:
-        own = {"vision": get_weights(self.vision), "losses": self._encoder_losses, "updates": self.updates}
-        return own | {"inner": self.inner.state()}
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        set_weights(self.vision, state["vision"])
-        self.inner.load_state(state["inner"])
-        self.updates, self._encoder_losses = state["updates"], state["losses"]
-        self._encoder_updates = self.updates - self.inner.updates
+    def resumed(self) -> None:
         self.coded.follow(afresh=True)
 
     def conclude(self) -> tuple[dict[str, Any], dict[str, Figure]]:

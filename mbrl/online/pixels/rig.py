@@ -39,7 +39,7 @@ class RIGAgent(PixelAgent):
         self._pursuit: tuple[int, Tensor | None] = -1, None
         learner = OnlineAWACConfig if "demonstrations" in context.start.datasets else TD3Config
         inner = settings_for(learner, config, hindsight=True)
-        super().__init__(config, context, functools.partial(VAE, config), inner, self._goals)
+        super().__init__(config, context, functools.partial(VAE, config), inner, self._goals, config.latent_size)
 
     @classmethod
     def sight_of(cls, config: PixelConfig, spaces: Spaces, name: str) -> Sight:
@@ -54,11 +54,9 @@ class RIGAgent(PixelAgent):
         return Sight(tuple(views), config.frames, _GOAL)
 
     @classmethod
-    def check(cls, config: Any, envs: EnvBatch, start: WarmStart) -> None:
+    def check(cls, config: PixelConfig, envs: EnvBatch, start: WarmStart) -> None:
         super().check(config, envs, start)
-        for name in ("temperature", "cloning_updates"):
-            if getattr(config, name) != getattr(RIGConfig(), name) and "demonstrations" not in start.datasets:
-                raise MbrlError(f"{name} has no effect without --demonstrations. Add them, or leave it out.")
+        config.refuse_unless("demonstrations" in start.datasets, "--demonstrations", "temperature", "cloning_updates")
         if len(envs.spaces.image_shapes) > 2:
             logger.info("rig sees only the images achieved_goal and desired_goal.")
 
@@ -86,13 +84,8 @@ class RIGAgent(PixelAgent):
 
     def conclude(self) -> tuple[dict[str, Any], dict[str, Figure]]:
         metrics, figures = super().conclude()
-        return metrics | {"learner": self.inner.config.algo}, figures
+        return metrics | {"learner": self.inner.config.choice}, figures
 
     def _goals(self, _: Dataset) -> ImaginedGoals:
-        return ImaginedGoals(
-            self._achieved,
-            self._desired,
-            self._reward,
-            imagine=self.vision.imagine,
-            prior_share=self.config.prior_share,
-        )
+        imagine, share = self.vision.imagine, self.config.prior_share
+        return ImaginedGoals(self._achieved, self._desired, self._reward, imagine=imagine, prior_share=share)

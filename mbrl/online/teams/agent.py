@@ -2,14 +2,12 @@
 
 import copy
 import dataclasses
-from collections.abc import Mapping
+import pkgutil
 from typing import Any, ClassVar
 
 import numpy as np
 
-from mbrl.algorithms.masac import MASAC
-from mbrl.algorithms.r2g import R2G
-from mbrl.config.teams import MASACConfig, R2GConfig, TeamConfig
+from mbrl.config.teams import TeamConfig
 from mbrl.envs.batch import EnvBatch
 from mbrl.nets.controller import Controller
 from mbrl.nets.team_controller import TeamController
@@ -36,13 +34,14 @@ class TeamAgent(ReplayAgent):
     """The plan and the replay are in joint rows, and the learner's sizes are one agent's."""
 
     takes: ClassVar[str] = "teams"
+    training_parts = (*ReplayAgent.training_parts, "_path")
 
-    def __init__(self, config: MASACConfig | R2GConfig, context: AgentContext) -> None:
+    def __init__(self, config: TeamConfig, context: AgentContext) -> None:
         spaces = context.experience.metadata.spaces
         config, schedule = team_schedule(config, spaces, context.time_limit, context.start)
         own, agents = agent_spaces(spaces), list(spaces.agents)
         sizes = dataclasses.replace(schedule.sizes, features=own.observation_size, actions=own.action_size)
-        learner = R2G(config, sizes, agents) if isinstance(config, R2GConfig) else MASAC(config, sizes, agents)
+        learner = pkgutil.resolve_name(config.learner)(config, sizes, agents)
         super().__init__(config, context, schedule, learner)
         self.replay = TeamReplay(config, schedule, self.experience, self.scales, self.device)
         self._path: list[list[float]] = []  # in a one-step game: the updates so far, then the mean actions
@@ -63,13 +62,6 @@ class TeamAgent(ReplayAgent):
     def controller(self) -> Controller:
         net = self.learner.actor_net.select(list(range(len(self.spaces.agents)))).requires_grad_(False)
         return TeamController(self.spaces, copy.deepcopy(self.scales.features), net)
-
-    def state(self) -> dict[str, Any]:
-        return super().state() | {"path": self._path}
-
-    def load_state(self, state: Mapping[str, Any]) -> None:
-        super().load_state(state)
-        self._path = state["path"]
 
     def conclude(self) -> tuple[dict[str, Any], dict[str, Figure]]:
         metrics, figures = super().conclude()

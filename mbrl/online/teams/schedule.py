@@ -4,18 +4,19 @@ from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
-import psutil
 
+from mbrl.config.sizing import blend, hidden_layers, ramp
 from mbrl.config.teams import R2GConfig, TeamConfig
 from mbrl.online.schedule import Schedule, make_schedule
 from mbrl.online.starts import WarmStart
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.limits import require_room
 from mbrl_datasets.metadata import Spaces
 from mbrl_datasets.teams import agent_spaces
 
 Config = TypeVar("Config", bound=TeamConfig)
 
-_GAME_COLUMNS, _SMALL_COLUMNS = 4, 32  # of one agent's observation and action
+_WIDTHS, _COLUMNS = (32, 128), (2, 128)  # for one agent's observation and action, from a game to a large scene
 _GAME_UPDATES, _UPDATES = 2000, 6000  # in a run, while updates_per_step stays within these:
 _RATIOS = (0.1, 4)
 _PAIR_FLOATS = 10  # held by R2G for each pair of agents, batch row, hidden unit and level
@@ -25,14 +26,14 @@ def team_schedule(config: Config, spaces: Spaces, time_limit: int | None, start:
     """Teams need new steps more than they need updates, since values depend on every agent's state."""
     assert config.steps is not None
     columns = (spaces.observation_size + spaces.action_size) // len(spaces.agents)
-    is_game = columns <= _GAME_COLUMNS or time_limit == 1
+    is_game = time_limit == 1
     defaults: dict[str, Any] = {
         "updates_per_step": float(np.clip((_GAME_UPDATES if is_game else _UPDATES) / config.steps, *_RATIOS)),
         # Cooling from near-random play lets the responses be learned everywhere before a policy settles on a peak.
         "initial_temperature": 0.01 if start.policy else 1.0 if is_game else 0.1,
     }
     if start.policy is None:
-        defaults["hidden"] = (32 if columns <= _GAME_COLUMNS else 64 if columns <= _SMALL_COLUMNS else 128,) * 2
+        defaults["hidden"] = hidden_layers(blend(*_WIDTHS, ramp(columns, *_COLUMNS)))
         defaults["discount"] = 1 - float(np.clip(4 / (time_limit or 1000), 0.01, 0.1))
     unset = {key: value for key, value in defaults.items() if getattr(config, key) is None}
     config = msgspec.structs.replace(config, **unset)
@@ -57,13 +58,6 @@ def check_team(config: TeamConfig, spaces: Spaces, time_limit: int | None, start
         if dataset.agent_rewards is None:
             raise MbrlError(f"--{option} lacks each agent's own rewards. Record it with `mbrl collect`.")
     if isinstance(config, R2GConfig):
-        _check_memory(config, agents, team_schedule(config, spaces, time_limit, start)[1].sizes.hidden)
-
-
-def _check_memory(config: R2GConfig, agents: int, hidden: tuple[int, ...]) -> None:
-    needed = 4 * _PAIR_FLOATS * agents**2 * config.batch_size * max(hidden) * max(config.level, 1)
-    if needed > (total := psutil.virtual_memory().total):
-        raise MbrlError(
-            f"r2g needs about {needed / 1e9:,.0f} GB for {agents} agents, and this machine has {total / 1e9:.0f}. "
-            "Lower batch_size, hidden or level, or use --algo masac."
-        )
+        width = max(team_schedule(config, spaces, time_limit, start)[1].sizes.hidden)
+        needed = 4 * _PAIR_FLOATS * agents**2 * config.batch_size * width * max(config.level, 1)
+        require_room(needed, f"With r2g, {agents} agents", "Lower batch_size, hidden or level, or use --algo masac.")

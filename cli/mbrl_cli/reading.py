@@ -1,14 +1,21 @@
-"""`mbrl import`, and the options that it shares with `inspect`."""
+"""The commands that read sources in any format: `import`, `inspect` and `init`."""
 
 import functools
 import re
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+import msgspec
 
+import mbrl
 from mbrl.config.data import IMPORT
-from mbrl_cli.options import Callback, output_options, settings_options, show
+from mbrl.runs.recorder import prestart
+from mbrl_cli import options
+from mbrl_cli.options import PATH, Callback, output_options, report_options, settings_options, show
+from mbrl_datasets.errors import ColumnsNeeded
 
 if TYPE_CHECKING:
     from mbrl_datasets.dataset import Dataset
@@ -71,7 +78,7 @@ def next_command(path: object, dataset: "Dataset") -> list[object]:
 @click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
 @output_options("FILE")
 @reading_options
-def command(sources: tuple[str, ...], out: Path, as_json: bool, **arguments: Any) -> None:
+def import_(sources: tuple[str, ...], out: Path, as_json: bool, **arguments: Any) -> None:
     """Convert datasets or plant logs into one dataset file.
 
     A SOURCE is a file or folder, recognised by its content: D4RL, Minari, d3rlpy, tianshou, stable-baselines,
@@ -85,10 +92,67 @@ def command(sources: tuple[str, ...], out: Path, as_json: bool, **arguments: Any
       mbrl import log.csv --time time --observation 'T in' --setpoint T_set --action valve \\
           --action-bounds 0,100 --reward '-abs(`T in` - T_set) - 0.01*valve' --out plant.h5
     """
-    from mbrl.runs.recorder import prestart
-
     prestart()
-    from mbrl.data.importing import import_dataset
-
-    dataset = import_dataset(sources, out, **arguments)
+    dataset = mbrl.import_dataset(sources, out, **arguments)
     show(dataset.metrics, dataset.summary(), next_command(out, dataset), as_json)
+
+
+@click.command("inspect", cls=ReadingCommand)
+@click.argument("sources", metavar="SOURCE...", nargs=-1, required=True)
+@click.option("--report", type=PATH, metavar="FILE.html", help="Also write one self-contained page with plots.")
+@options.force_option
+@report_options
+@reading_options
+def inspect(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
+    """Show what a dataset holds, and what is odd about it.
+
+    It reads whatever `mbrl import` reads, with the same options, and changes nothing. Rows count from 0.
+
+    \b
+    Examples:
+      mbrl inspect data.h5 --report data.html
+      mbrl inspect log.csv
+      mbrl inspect log.csv --time time --observation T1 --action Q1
+    """
+    try:
+        inspection = mbrl.inspect_dataset(sources, **arguments)
+    except ColumnsNeeded as listing:
+        if any(arguments.get(name) for name in ("report", "metrics", "plots", "observation", "action")):
+            raise
+        click.echo(msgspec.json.encode(listing.metrics).decode() if as_json else str(listing))
+        return
+    following = next_command(sources[0], inspection.dataset)
+    if len(sources) > 1 or arguments.keys() - {"report", "force", "metrics", "plots", "config"} or arguments["config"]:
+        following = ["mbrl", "import", *_reading_words(sys.argv[2:]), "--out", "data.h5"]
+    show(inspection.metrics, inspection.summary(), following, as_json)
+
+
+def _reading_words(words: list[str]) -> list[str]:
+    """The command line without the options that name this command's outputs."""
+    outputs = ("--report", "--metrics", "--plots")
+    pairs = zip(["", *words], words, strict=False)
+    return [word for before, word in pairs if before not in outputs and not word.startswith((*outputs, "--force"))]
+
+
+@click.command("init", cls=ReadingCommand)
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.option("--dataset", metavar="FILE", multiple=True, help="Your data: anything that `mbrl import` reads.")
+@options.json_option
+@reading_options
+def init(folder: Path, as_json: bool, **arguments: Any) -> None:
+    """Write a DVC project in DIR, for your own data, your own environment, or both.
+
+    With --dataset the pipeline imports that file, and the options of `mbrl import` say how. Otherwise it collects
+    from --env, which is Pendulum-v1 by default. Without an environment, the fitted model scores the policy.
+
+    \b
+    Examples:
+      mbrl init project --env my_module:MyEnv-v0
+      mbrl init project --dataset robot.h5
+      mbrl init project --dataset log.csv --time time --observation T --setpoint T_set --action valve \\
+          --reward '-abs(T - T_set)'
+    """
+    project = mbrl.init(folder, **arguments)
+    if not find_spec("dvc"):
+        click.echo("DVC is not installed. To run the project, first: pip install dvc", err=True)
+    show(project.metrics, project.summary(), ["dvc", "--cd", folder, "repro"], as_json)
