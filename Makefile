@@ -6,12 +6,13 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint settings peers
+.PHONY: demo test lint docs settings peers
 
 # Collect data, fit a model, train offline and online, and score both controllers.
+# It runs in a project of its own, since the lock file and the metrics differ from one CPU to another.
 demo: $(VENV)/.installed-dvc
-	@test -e .git || $(BIN)/dvc config --local core.no_scm true
-	$(BIN)/dvc repro
+	@test -e demo/dvc.yaml || { git init --quiet demo; $(BIN)/mbrl init demo; }
+	cd demo && dvc repro
 
 test: $(VENV)/.installed-dev
 	$(BIN)/pytest -n 2 --dist worksteal --durations 10 $(PYTEST_ARGS)
@@ -21,6 +22,9 @@ lint: $(VENV)/.installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: $(VENV)/.installed-dev
+	$(BIN)/sphinx-build --fail-on-warning --keep-going --quiet docs docs/_build
 
 # Rewrite params.yaml and docs/settings.md after changing a config.
 settings: $(VENV)/.installed-dev

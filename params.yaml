@@ -1,6 +1,6 @@
 # Settings of the stages in dvc.yaml. null keeps the default, which the comment gives in [brackets].
 # Try one with `dvc exp run -S train-offline.seed=1`.
-version: 0.1.0  # Change it after upgrading mbrl, so that every stage runs again.
+version: 0.2.0  # Change it after upgrading mbrl, so that every stage runs again.
 env: Pendulum-v1  # Gymnasium id, such as my_module:MyEnv-v0.
 
 collect:
@@ -85,6 +85,12 @@ train-offline:
   select: null  # Rank candidates against cloning inside a dynamics model. [true]
   gradient_updates: null  # Plants: updates of the actors that learn through the model. 300, or updates up to 1,000.
   minutes: null  # Fit the training into this much wall time.
+  actor_network: null  # Your torch module as the actor: module:Class, made as Class(inputs, outputs).
+  critic_network: null  # The same for each critic.
+  actor_loss: null  # Your module:function in place of the algorithm's actor loss.
+  critic_loss: null  # The same for the critics: a function of their values and the targets.
+  env_args: null  # Keyword arguments for the environment.
+  eval_episodes: null  # Episodes in it, for each candidate and each of ten points. [10]
   precision: null  # auto, fp32 or bf16, for hidden layers. [auto]
   compile: null  # auto compiles runs long enough to repay it. [auto]
   seed: null  # Fixes all randomness. [0]
@@ -172,6 +178,10 @@ train-online:
   blend_tolerance: null  # sddpg, ddpg, td3, sac, mbpo, awac, curl, rig, masac, r2g: How far a blend may be from a possible step. [0.1]
   hindsight: null  # sddpg, ddpg, td3, sac, mbpo, awac: In a goal environment, also replay steps with goals that were reached. [false]
   hindsight_goals: null  # sddpg, ddpg, td3, sac, mbpo, awac, rig: k: such steps for each one with its own goal.
+  actor_network: null  # sddpg, ddpg, td3, sac, mbpo, awac: Your torch module as the actor: module:Class, made as Class(inputs, outputs).
+  critic_network: null  # sddpg, ddpg, td3, sac, mbpo, awac: The same for each critic.
+  actor_loss: null  # sddpg, ddpg, td3, sac, mbpo, awac: Your module:function in place of the algorithm's actor loss.
+  critic_loss: null  # sddpg, ddpg, td3, sac, mbpo, awac: The same for the critics: a function of their values and the targets.
   model: null  # sddpg, mbpo, ddpg, td3, sac: Learn in a simulator too: ensemble, mlp, odenet, odegbm, nodae, priorgbm.
   model_settings: null  # sddpg, ddpg, td3, sac, mbpo: Settings of fit-dynamics, such as {members: 3}.
   model_updates: null  # sddpg, ddpg, td3, sac, mbpo: The simulator's gradient steps at each refit. [300]

@@ -18,8 +18,6 @@ from scipy.stats import spearmanr
 from suite_data import FRESH, LOCOMOTION, SEEN, locomotion_file
 
 import mbrl
-from mbrl.config.algorithms import TRAIN_OFFLINE
-from mbrl.offline import training as contest
 from mbrl.selection.scores import d4rl_score
 
 # Training defaults were fixed on the first six, and the ranking on all nine. The fresh sets were first run afterwards.
@@ -69,24 +67,19 @@ def peer_return(name, seconds):
 
 
 def train(name, seed):
-    """The wall time of the Python call with its imports, the result, and every candidate as a policy."""
-    results, run = [], contest.Contest.run
-    contest.Contest.run = lambda self: results.append(run(self)) or results[-1]
+    """The wall time of the Python call with its imports, and the result."""
     file, imports = dataset_file(name), timed(sys.executable, "-c", "import mbrl.api.train_offline").seconds
     started = time.perf_counter()
-    try:
-        policy = mbrl.train_offline(file, seed=seed)
-    finally:
-        contest.Contest.run = run
-    seconds, config = imports + time.perf_counter() - started, TRAIN_OFFLINE.resolve()
-    return seconds, policy, [each.trainee.policy(each.member, each.early, config, "") for each in results[0].candidates]
+    policy = mbrl.train_offline(file, seed=seed)
+    return imports + time.perf_counter() - started, policy
 
 
 def measure(name):
-    seconds, policy, candidates = train(name, seed=int(name in FRESH))
+    seconds, policy = train(name, seed=int(name in FRESH))
     env, episodes = task(name)
-    true = [mbrl.evaluate(each, env, episodes=episodes, seed=1000).mean_return for each in candidates]
-    true, rows = np.array([normalised(name, value) for value in true]), policy.metrics["candidates"]
+    rows = [row for row in policy.metrics["candidates"] if row["path"]]
+    tests = [mbrl.evaluate(policy.candidates[row["name"]], env, episodes=episodes, seed=1000) for row in rows]
+    true = np.array([normalised(name, test.mean_return) for test in tests])
     estimates, chosen = np.array([row["score"] for row in rows]), true[[row["chosen"] for row in rows].index(True)]
     alive = true > COLLAPSED
     theirs = {"return": np.nan, "updates": np.nan} if name in FRESH else peer_return(name, 2 * seconds)

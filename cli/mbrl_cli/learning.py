@@ -11,13 +11,14 @@ from mbrl.config.dynamics import FIT_DYNAMICS
 from mbrl.config.plan import PLAN
 from mbrl.config.train_online import TRAIN_ONLINE
 from mbrl.runs.recorder import prestart
-from mbrl_cli.options import PATH, output_options, settings_command, settings_options, show
+from mbrl_cli.options import PATH, callback_option, output_options, settings_command, settings_options, show
 
 
 @settings_command(FIT_DYNAMICS)
 @click.argument("dataset", type=PATH)
 @output_options("DIR")
 @click.option("--validate", type=PATH, metavar="DATASET", help="Report errors on this data, which is never fitted.")
+@callback_option
 @settings_options(FIT_DYNAMICS, "model", "history", "rollout", "updates", "equation", "seed", "device")
 def fit_dynamics(dataset: Path, out: Path, as_json: bool, **arguments: Any) -> None:
     """Fit a dynamics model to DATASET, and report how far it can be trusted.
@@ -41,19 +42,23 @@ def fit_dynamics(dataset: Path, out: Path, as_json: bool, **arguments: Any) -> N
 @output_options("DIR")
 @click.option("--dynamics", type=PATH, metavar="DIR", help="A fitted model. Without it, one is fitted.")
 @click.option("--report", type=PATH, metavar="FILE.html", help="Also write a page on the candidates.")
-@settings_options(TRAIN_OFFLINE, "algo", "alpha", "preset", "updates", "minutes", "move_penalty", "seed", "device")
+@callback_option
+@settings_options(
+    TRAIN_OFFLINE, "algo", "alpha", "preset", "updates", "minutes", "move_penalty", "env", "env_args", "seed", "device"
+)
 def train_offline(dataset: Path, out: Path, as_json: bool, **options: Any) -> None:
     """Train a policy from DATASET alone, and keep the best candidate that a dynamics model can vouch for.
 
     \b
-    Example:
+    Examples:
       mbrl train-offline data.h5 --out policy
+      mbrl train-offline data.h5 --algo my_file:MyAlgorithm --env Pendulum-v1 --out policy
     """
     prestart()
     policy = mbrl.train_offline(dataset, out, **options)
-    evaluate = ["evaluate", out, "--env", policy.info.env_id]
-    following = evaluate if policy.info.env_id else ["export", out, "--out", out.with_name(f"{out.name}.onnx")]
-    show(policy.metrics, policy.summary(), ["mbrl", *following], as_json)
+    env = options.get("env") or policy.info.env_id
+    following = ["evaluate", out, "--env", env] if env else ["export", out, "--out", out.with_name(f"{out.name}.onnx")]
+    show(policy.metrics, policy.summary(), ["mbrl", *_imports(policy), *following], as_json)
 
 
 _ONLINE_OPTIONS = (
@@ -69,6 +74,7 @@ _ONLINE_OPTIONS = (
 @click.option("--dynamics", type=PATH, metavar="DIR", help="A fitted model to start the simulator with.")
 @click.option("--from", "from_policy", type=PATH, metavar="POLICY", help="A saved policy to fine-tune.")
 @click.option("--save-dataset", type=PATH, metavar="FILE", help="Also write the run's real steps as a dataset.")
+@callback_option
 @settings_options(TRAIN_ONLINE, *_ONLINE_OPTIONS)
 def train_online(out: Path, as_json: bool, **arguments: Any) -> None:
     """Train a policy in an environment, from --steps real steps, or fewer with --target-return.
@@ -83,7 +89,12 @@ def train_online(out: Path, as_json: bool, **arguments: Any) -> None:
     """
     prestart()
     policy = mbrl.train_online(out=out, **arguments)
-    show(policy.metrics, policy.summary(), ["mbrl", "evaluate", out, "--env", policy.info.env_id], as_json)
+    show(
+        policy.metrics,
+        policy.summary(),
+        ["mbrl", *_imports(policy), "evaluate", out, "--env", policy.info.env_id],
+        as_json,
+    )
 
 
 @settings_command(PLAN)
@@ -102,3 +113,7 @@ def plan(model: Path, out: Path, as_json: bool, **arguments: Any) -> None:
     policy = mbrl.plan(model, out, **arguments)
     where = ["--env", policy.info.env_id] if policy.info.env_id else ["--dynamics", model]
     show(policy.metrics, policy.summary(), ["mbrl", "evaluate", out, *where, "--episodes", "10"], as_json)
+
+
+def _imports(policy: "mbrl.Policy") -> list[str]:
+    return [f"--import={module}" for module in policy.modules]

@@ -51,7 +51,14 @@ class LazyGroup(click.Group):
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="mbrl")
-def cli() -> None:
+@click.option(
+    "--import",
+    "modules",
+    metavar="MODULE",
+    multiple=True,
+    help="Import this first, for a policy with your own network.",
+)
+def cli(modules: tuple[str, ...]) -> None:
     """From logged data to a controller you can trust.
 
     \b
@@ -60,6 +67,10 @@ def cli() -> None:
       mbrl train-offline data.h5 --out policy
       mbrl evaluate policy --env Pendulum-v1
     """
+    for module in modules:
+        from mbrl.config.user_code import import_code
+
+        import_code(module, "module")
 
 
 def main() -> None:

@@ -18,7 +18,30 @@ PATH = click.Path(path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object and nothing else.")
 force_option = click.option("--force", is_flag=True, help="Replace a different finished output.")
-metrics_option = click.option("--metrics", type=PATH, metavar="FILE", help="Also write metrics here, for DVC.")
+callback_option = click.option(
+    "--callback", "callbacks", metavar="MODULE:NAME", multiple=True, help="Call it with each point of the curves."
+)
+
+
+def metrics_option(callback: Callback) -> Callback:
+    """Pass `metrics`, and afterwards cut that file down to --metrics-keys."""
+
+    @functools.wraps(callback)
+    def narrowed(metrics_keys: str | None, **arguments: Any) -> None:
+        file = arguments["metrics"]
+        if metrics_keys and file is None:
+            raise click.UsageError("--metrics-keys needs --metrics.")
+        callback(**arguments)
+        if metrics_keys:
+            from mbrl.runs.files import pretty_json, replace_bytes
+
+            found, keys = msgspec.json.decode(file.read_bytes()), [key.strip() for key in metrics_keys.split(",")]
+            if unknown := [key for key in keys if key not in found]:
+                raise click.UsageError(f"There is no metric '{unknown[0]}', so {file} holds all: {', '.join(found)}.")
+            replace_bytes(file, pretty_json({key: found[key] for key in keys}))
+
+    narrowed = click.option("--metrics-keys", metavar="A,B", help="Write only these to --metrics.")(narrowed)
+    return click.option("--metrics", type=PATH, metavar="FILE", help="Also write metrics here, for DVC.")(narrowed)
 
 
 def report_options(callback: Callback) -> Callback:
@@ -48,7 +71,7 @@ def settings_options(section: Section[Any], *names: str) -> Decorator:
                 arguments["env_args"] = key_values(arguments["env_args"], "--env-arg") or None
             given = {name: value for name in names if (value := arguments.pop(name)) is not None}
             given = {key.replace("-", "_"): value for key, value in key_values(assignments, "--set").items()} | given
-            section.check_keys(given)
+            section.gather(arguments["config"], given)  # so that no key can stand for another argument
             callback(**arguments, **given)
 
         options = [_option(section.settings[name]) for name in names]
@@ -108,5 +131,8 @@ def show(metrics: Mapping[str, Any], summary: str, next_command: Iterable[object
     """Print the result: one JSON object, or the summary and the natural next command."""
     if as_json:
         click.echo(msgspec.json.encode(metrics).decode())
-    else:
-        click.echo(f"{summary}\nNext: {shlex.join(map(str, next_command))}")
+        return
+    program, *words = map(str, next_command)
+    if program == "mbrl":
+        words = [*(f"--import={name}" for name in click.get_current_context().find_root().params["modules"]), *words]
+    click.echo(f"{summary}\nNext: {shlex.join([program, *words])}")

@@ -129,7 +129,7 @@ def inspect(sources: tuple[str, ...], as_json: bool, **arguments: Any) -> None:
 
 def _reading_words(words: list[str]) -> list[str]:
     """The command line without the options that name this command's outputs."""
-    outputs = ("--report", "--metrics", "--plots")
+    outputs = ("--report", "--metrics", "--metrics-keys", "--plots")
     pairs = zip(["", *words], words, strict=False)
     return [word for before, word in pairs if before not in outputs and not word.startswith((*outputs, "--force"))]
 
@@ -137,13 +137,15 @@ def _reading_words(words: list[str]) -> list[str]:
 @click.command("init", cls=ReadingCommand)
 @click.argument("folder", metavar="DIR", type=PATH)
 @click.option("--dataset", metavar="FILE", multiple=True, help="Your data: anything that `mbrl import` reads.")
+@click.option("--online/--no-online", default=None, help="Also train in --env. On by default only without --dataset.")
 @options.json_option
 @reading_options
 def init(folder: Path, as_json: bool, **arguments: Any) -> None:
     """Write a DVC project in DIR, for your own data, your own environment, or both.
 
-    With --dataset the pipeline imports that file, and the options of `mbrl import` say how. Otherwise it collects
-    from --env, which is Pendulum-v1 by default. Without an environment, the fitted model scores the policy.
+    With --dataset, DVC tracks that file, the pipeline imports it, and the options of `mbrl import` say how. A file
+    outside DIR is copied to DIR/data. Otherwise the pipeline collects from --env, which is Pendulum-v1 by default.
+    Without an environment, the fitted model scores the policy.
 
     \b
     Examples:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import mbrl
-from mbrl.config.settings import Section, parse_yaml
+from mbrl.config.settings import ConfigSource, Section, parse_yaml
 from mbrl.config.sweep import SWEEP, SWEPT_COMMANDS
 from mbrl.runs.recorder import prestart
 from mbrl_cli.options import PATH, output_options, settings_options, show
@@ -16,9 +16,10 @@ from mbrl_cli.options import PATH, output_options, settings_options, show
 class _WithSweptCommand(Section[Any]):
     """--set also reaches the swept command's settings."""
 
-    def check_keys(self, values: Mapping[str, Any], where: str = "") -> dict[str, Any]:
-        swept = SWEPT_COMMANDS[click.get_current_context().params["swept"]]
-        return swept.check_keys({key: value for key, value in values.items() if key not in self.settings}, where)
+    def gather(self, source: ConfigSource, options: Mapping[str, Any]) -> Any:
+        from mbrl.sweeps.request import Request
+
+        return Request.resolve(click.get_current_context().params["swept"], source, options)
 
 
 @click.command("sweep")

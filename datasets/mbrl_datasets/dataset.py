@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from mbrl_datasets.metadata import Metadata, Spaces
 from mbrl_datasets.spaces import images_text
 from mbrl_datasets.teams import agent_returns, returns_text
-from mbrl_datasets.text import cell_text, labelled_lines
+from mbrl_datasets.text import brief, cell_text, labelled_lines
 
 BLOCK_VALUES = 1 << 18
 
@@ -53,6 +53,11 @@ class Dataset:
     has_next: NDArray[np.bool_]  # the next observation is really known
     agent_rewards: NDArray[np.float32] | None = None  # [steps, agents] for a team, whose `rewards` are their mean
     metadata: Metadata
+
+    def __repr__(self) -> str:
+        sizes = {"observations": self.spaces.observation_size, "actions": self.spaces.action_size}
+        counts = {name: self.metrics[name] for name in ("steps", "episodes", "mean_return")}
+        return brief(self, **counts, **sizes, env=self.metadata.env_id)
 
     def __len__(self) -> int:
         return len(self.observations)

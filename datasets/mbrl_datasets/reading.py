@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import h5py
 import numpy as np
@@ -23,11 +23,15 @@ from mbrl_datasets.formats.flat import read_flat
 from mbrl_datasets.formats.imitation import read_imitation
 from mbrl_datasets.formats.robomimic import read_robomimic
 from mbrl_datasets.formats.tianshou import read_tianshou
+from mbrl_datasets.labels import is_frame
 from mbrl_datasets.options import TABLE_OPTIONS, ReadOptions
 from mbrl_datasets.recording import Recording
 from mbrl_datasets.storage import VERSION_KEY, read_own
 from mbrl_datasets.stores import Hdf5Store, MemoryStore, NpzStore, Store, open_hdf5
 from mbrl_datasets.transforms import relabel
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 ACCEPTED = (
     "Accepted formats: D4RL, Minari, d3rlpy, tianshou, stable-baselines, imitation, robomimic, HDF5 or .npz with "
@@ -95,16 +99,22 @@ def container(path: Path) -> str:
     return "text"
 
 
-def read_source(source: Path | Mapping[str, Any] | Dataset, options: ReadOptions) -> Dataset:
-    """One file, Minari folder or dictionary of arrays. Values are not yet checked for being finite."""
-    with explained(source if isinstance(source, Path) else "The arrays"):
+def read_source(source: "Path | Mapping[str, Any] | pd.DataFrame | Dataset", options: ReadOptions) -> Dataset:
+    """One file, Minari folder, DataFrame or dictionary of arrays. Values are not yet checked for being finite."""
+    with explained(source if isinstance(source, Path) else "The DataFrame" if is_frame(source) else "The arrays"):
         found: Recording | Dataset
         if isinstance(source, Dataset):
             found = source if options == ReadOptions() else copy.deepcopy(source)
+        elif isinstance(source, Path):
+            found = _read_path(source, options)
+        elif is_frame(source) or options.action:  # a dictionary of named columns is a table too
+            import pandas as pd
+
+            from mbrl_datasets.formats.frame import read_frame
+
+            found = read_frame(pd.DataFrame(source), options)
         else:
-            found = (
-                _read_path(source, options) if isinstance(source, Path) else _read_store(MemoryStore(source), options)
-            )
+            found = _read_store(MemoryStore(source), options)
         if isinstance(found, Dataset):
             if options == ReadOptions():
                 return found

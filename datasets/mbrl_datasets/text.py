@@ -1,6 +1,7 @@
 """Plain-text tables."""
 
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 
 def cell_text(value: object) -> str:
@@ -24,3 +25,14 @@ def text_table(header: Sequence[str], rows: Sequence[Sequence[object]], shown: i
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     lines = ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in cells]
     return "\n".join(lines + [f"  and {len(rows) - shown:,} more"] * (len(rows) > shown))
+
+
+def brief(owner: object, **facts: object) -> str:
+    """A repr of one line. Facts that are None are left out."""
+    shown = {
+        name: str(value) if isinstance(value, Path) else value for name, value in facts.items() if value is not None
+    }
+    parts = (
+        f"{name}={value:.5g}" if isinstance(value, float) else f"{name}={value!r}" for name, value in shown.items()
+    )
+    return f"{type(owner).__name__}({', '.join(parts)})"

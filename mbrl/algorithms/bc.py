@@ -37,9 +37,9 @@ class BC(Learner):
         self.sizes, dataset, fractions = task.sizes, task.dataset, config.varied_values
         self.labels = [cloning_label(fraction) for fraction in fractions]
         self.choices = dataset.spaces.discrete_actions
-        self.actor = Actor(
-            self.sizes.features, self.choices or self.sizes.actions, self.sizes.hidden, (len(fractions),)
-        )
+        body = self.sizes.part("actor_network", self.sizes.hidden)
+        self.actor = Actor(self.sizes.features, self.choices or self.sizes.actions, body, (len(fractions),))
+        self.loss = self.sizes.part("actor_loss", discrete_cloning_loss if self.choices else cloning_loss)
         self.optimiser = self.sizes.optimiser(self.actor)
 
         # With the best episodes first, each member draws from a prefix of one table.
@@ -57,9 +57,6 @@ class BC(Learner):
         draws = torch.randint(2**62, (self.sizes.batch_size,), device=self.rows.device) % self.row_counts
         batch = self.rows.index_select(0, draws.flatten()).unflatten(0, draws.shape)
         features, logged_action = batch[..., : self.sizes.features], batch[..., self.sizes.features :]
-        if self.choices:
-            loss = discrete_cloning_loss(self.actor.net(features), logged_action)
-        else:
-            loss = cloning_loss(self.actor(features), logged_action)
+        loss = self.loss(self.actor.net(features) if self.choices else self.actor(features), logged_action)
         self.optimiser.minimise(loss)
         return {"cloning_loss": loss.detach()}

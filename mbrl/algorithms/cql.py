@@ -7,7 +7,7 @@ from torch import Tensor, nn
 
 from mbrl.algorithms.sac_parts import SoftLearner
 from mbrl.algorithms.task import Sizes
-from mbrl.algorithms.values import critic_loss, td_target
+from mbrl.algorithms.values import td_target
 from mbrl.config.algorithms import CQLConfig
 from mbrl.nets.gaussian import shared_noise, squashed_sample
 from mbrl.nets.mlp import MLP
@@ -31,12 +31,13 @@ class CQL(SoftLearner):
 
     def __init__(self, config: CQLConfig, sizes: Sizes) -> None:
         weights = config.varied_values
-        super().__init__(config, sizes, [f"cql conservative_weight={weight:g}" for weight in weights])
+        super().__init__(config, sizes, [f"{config.title} conservative_weight={weight:g}" for weight in weights])
         self.samples = config.action_samples
         self.register_buffer("weight", torch.tensor(weights))
-        if config.orthogonal:
-            _make_orthogonal(self.actor.net)
-            _make_orthogonal(self.critic.net)
+        if config.orthogonal:  # a user's own network keeps its own first weights
+            for net in (self.actor.net, self.critic.net):
+                if isinstance(net, MLP):
+                    _make_orthogonal(net)
             track(self.target_critic, self.critic, 1.0)
 
     def update(self, sample: Sampler) -> dict[str, Tensor]:
@@ -51,7 +52,7 @@ class CQL(SoftLearner):
             actions = torch.cat([batch.action[:, None].expand(len(proposals), -1, -1, -1), proposals], 2)
         q = self._values(batch.features, actions)
         logged_q = q[..., 0]
-        value_loss = critic_loss(logged_q, td_target(batch.reward, batch.discount, next_value))
+        value_loss = self.critic_loss(logged_q, td_target(batch.reward, batch.discount, next_value))
         conservatism = conservative_loss(q[..., 1:], log_density, logged_q)
         self.step_critic(value_loss + self.weight * conservatism)
 

@@ -8,7 +8,7 @@ from mbrl.algorithms.learner import Learner
 from mbrl.algorithms.task import Sizes
 from mbrl.algorithms.values import replay_loss, td_target
 from mbrl.config.online import DDPGConfig
-from mbrl.nets.actor_critic import Actor, Critic, frozen_copy
+from mbrl.nets.actor_critic import frozen_copy
 from mbrl.optim.adam import Adam, track
 from mbrl.replay.transitions import Batch
 
@@ -35,10 +35,12 @@ class DeterministicLearner(Learner):
 
     def __init__(self, config: DDPGConfig, sizes: Sizes, critics: int) -> None:
         super().__init__()
-        self.config, self.sizes, self.labels = config, sizes, [config.choice]
+        self.config, self.sizes, self.labels = config, sizes, [config.title]
         self.register_buffer("anchor", torch.tensor(config.anchor or 0.0))
-        self.actor = Actor(sizes.features, sizes.actions, sizes.hidden, (1,))
-        self.critic = Critic(sizes.features, sizes.actions, sizes.hidden, (1,), critics, config.critic_norm)
+        self.actor = sizes.actor(len(self.labels))
+        self.critic = sizes.critic(1, config.critic_norm, critics)
+        self.actor_loss = sizes.part("actor_loss", ddpg_actor_loss)
+        self.critic_loss = sizes.critic_loss()
         self.target_actor, self.target_critic = frozen_copy(self.actor), frozen_copy(self.critic)
         self.first_actor = frozen_copy(self.actor) if config.anchor else None
         actor_rate = config.actor_learning_rate or sizes.learning_rate
@@ -47,7 +49,7 @@ class DeterministicLearner(Learner):
 
     def step_critic(self, batch: Batch, next_action: Tensor) -> Tensor:
         target = td_target(batch.reward, batch.discount, self.target_critic(batch.next_features, next_action).amin(0))
-        loss = replay_loss(batch, self.critic(batch.features, batch.action), target)
+        loss = replay_loss(self.critic_loss, batch, self.critic(batch.features, batch.action), target)
         self.critic_optimiser.minimise(loss)
         return loss.detach()
 
@@ -56,7 +58,7 @@ class DeterministicLearner(Learner):
         before_tanh = self.actor.net(batch.features)
         action = straight_through_tanh(before_tanh) if self.config.saturation_penalty else before_tanh.tanh()
         q = self.critic(batch.features, action, twin=0)
-        actor_loss = ddpg_actor_loss(q, before_tanh, self.config.saturation_penalty)
+        actor_loss = self.actor_loss(q, before_tanh, self.config.saturation_penalty)
         if self.first_actor is not None:
             actor_loss = actor_loss + self.anchor * cloning_loss(action, self.first_actor(batch.features))
         self.actor_optimiser.minimise(actor_loss)

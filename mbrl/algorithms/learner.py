@@ -1,18 +1,24 @@
 """What the loops need from an algorithm."""
 
+from collections.abc import Sequence
+from typing import Any
+
+import torch
 from torch import Tensor, nn
 
+from mbrl.nets.actor_critic import Critic
 from mbrl.nets.controller import ActorController, Controller
 from mbrl.nets.features import Features
-from mbrl.nets.mlp import MLP
+from mbrl.nets.own import Net
 from mbrl.replay.transitions import Sampler
+from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
 
 class Learner(nn.Module):
     """Networks, targets and optimisers of a stack of candidates, all in `state_dict()`."""
 
-    labels: list[str]  # one per member of the last member axis
+    labels: Sequence[str] = ()  # of the candidates, one for each member of the last member axis
     updates_per_call = 1  # an algorithm with a delayed actor makes several critic updates per call
     is_accelerable = True  # false when the update varies its shapes or reads values back
     needs_next_action = False  # batches then carry the logged next action
@@ -29,9 +35,9 @@ class Learner(nn.Module):
         return ActorController(spaces, features, self.actor_net.select(member), self.deviations)
 
     @property
-    def actor_net(self) -> MLP:
+    def actor_net(self) -> Any:
         """Its first outputs are the noise-free action before tanh."""
-        return self.get_submodule("actor.net")  # type: ignore[return-value]
+        return self.get_submodule("actor.net")
 
     @property
     def deviations(self) -> tuple[float, ...]:
@@ -39,5 +45,11 @@ class Learner(nn.Module):
         return ()
 
     @property
-    def critic_net(self) -> MLP | None:
-        return self.get_submodule("critic.net") if hasattr(self, "critic") else None  # type: ignore[return-value]
+    def critic_net(self) -> Net | None:
+        """What a policy keeps, for fine-tuning and `predict_value`."""
+        return critic.net if isinstance(critic := getattr(self, "critic", None), Critic) else None
+
+    def check(self, name: str) -> None:
+        """Refuse what would make rehearsals leave a trace, or a resumed run differ."""
+        if any(isinstance(value, torch.optim.Optimizer) for part in self.modules() for value in vars(part).values()):
+            raise MbrlError(f"{name} holds a torch.optim optimiser, which no checkpoint sees. Use sizes.optimiser.")

@@ -40,11 +40,6 @@ class TeamLearner(SoftLearner):
         super().__init__(config, sizes, agents, critic)
         self.wiring, self._entropy_in_target = wiring, config.entropy_in_target
 
-    @property
-    def critic_net(self) -> None:
-        """A policy keeps no critics, since they are no single MLP."""
-        return None
-
     def act(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each agent draws its own noise, as it must when it runs alone."""
         mean, log_std = self.actor.gaussian(features)
@@ -65,7 +60,7 @@ class TeamLearner(SoftLearner):
             q = self.target_critic(self.wiring(features), actions)
             value = soft_value(q, log_probability, self.temperature) if self._entropy_in_target else q.amin(0)
             target = td_target(batch.reward.T, batch.discount, value)
-        return replay_loss(batch, self.critic.value(scene.context, scene.actions), target)
+        return replay_loss(self.critic_loss, batch, self.critic.value(scene.context, scene.actions), target)
 
 
 class MASAC(TeamLearner):

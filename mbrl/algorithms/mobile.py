@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from mbrl.algorithms.rollouts import RolloutLearner, penalised_reward
-from mbrl.algorithms.values import critic_loss, td_target
+from mbrl.algorithms.values import td_target
 from mbrl.nets.gaussian import shared_noise, squashed_sample
 from mbrl.replay.transitions import Sampler
 
@@ -33,6 +33,6 @@ class MOBILE(RolloutLearner):
             uncertainty = bellman_inconsistency(next_q[..., size:].unflatten(-1, ensemble))
             reward = penalised_reward(batch.reward, uncertainty, self.penalty)
             target = td_target(reward, batch.discount, next_q[..., :size].amin(0))
-        value_loss = self.step_critic(critic_loss(self.critic(batch.features, batch.action), target))
+        value_loss = self.step_critic(self.critic_loss(self.critic(batch.features, batch.action), target))
         actor_loss = self.step_actor(batch.features, *self.actor(batch.features))
         return {"critic_loss": value_loss, "actor_loss": actor_loss, "uncertainty": uncertainty.mean(-1)}

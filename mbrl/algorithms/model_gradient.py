@@ -72,7 +72,7 @@ class ModelGradient(Learner):
         sees = torch.ones(_CANDIDATES, 1, sizes.features)
         sees[0, :, sizes.features - task.features.history_size :] = 0
         with torch.no_grad():  # weights that start at zero and get no gradient stay there
-            self.actor.net.layers[0][0].mul_(sees.mT)
+            self.actor_net.layers[0][0].mul_(sees.mT)
         rows = (model.model.members, _CANDIDATES * sizes.batch_size)
         self.register_buffer("sees", sees)
         self.register_buffer("run", torch.zeros(sizes.batch_size, dtype=torch.long))

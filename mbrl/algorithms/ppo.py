@@ -52,7 +52,7 @@ def clipped_policy_loss(log_ratio: Tensor, advantage: Tensor, clip: float) -> Te
 class PPO(Learner):
     def __init__(self, config: PPOConfig, sizes: Sizes, choices: int | None) -> None:
         super().__init__()
-        self.config, self.sizes, self.labels = config, sizes, [config.choice]
+        self.config, self.sizes, self.labels = config, sizes, [config.title]
         kind = Actor if choices else GaussianActor
         self.actor = kind(sizes.features, choices or sizes.actions, sizes.hidden, (1,))
         self.critic = Critic(sizes.features, 0, sizes.hidden, (1,), twins=1)

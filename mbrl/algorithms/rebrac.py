@@ -5,9 +5,9 @@ from torch import Tensor
 
 from mbrl.algorithms.learner import Learner
 from mbrl.algorithms.task import Sizes
-from mbrl.algorithms.values import critic_loss, smoothed_action, td_target
+from mbrl.algorithms.values import smoothed_action, td_target
 from mbrl.config.algorithms import ReBRACConfig
-from mbrl.nets.actor_critic import Actor, Critic, frozen_copy
+from mbrl.nets.actor_critic import frozen_copy
 from mbrl.nets.gaussian import shared_noise
 from mbrl.optim.adam import track
 from mbrl.replay.transitions import Sampler
@@ -35,11 +35,13 @@ class ReBRAC(Learner):
         super().__init__()
         self.config, self.sizes = config, sizes
         betas = config.varied_values
-        self.labels = [f"rebrac actor_beta={beta:g}" for beta in betas]
+        self.labels = [f"{config.title} actor_beta={beta:g}" for beta in betas]
         self.updates_per_call = config.actor_delay
         self.register_buffer("actor_beta", torch.tensor(betas))
-        self.actor = Actor(sizes.features, sizes.actions, sizes.hidden, (len(betas),))
-        self.critic = Critic(sizes.features, sizes.actions, sizes.hidden, (len(betas),), norm=config.critic_norm)
+        self.actor = sizes.actor(len(self.labels))
+        self.critic = sizes.critic(len(self.labels), config.critic_norm)
+        self.actor_loss = sizes.part("actor_loss", rebrac_actor_loss)
+        self.critic_loss = sizes.critic_loss()
         self.target_actor, self.target_critic = frozen_copy(self.actor), frozen_copy(self.critic)
         self.actor_optimiser, self.critic_optimiser = sizes.optimiser(self.actor), sizes.optimiser(self.critic)
 
@@ -55,11 +57,11 @@ class ReBRAC(Learner):
 
         parts = batches.features.chunk(config.actor_delay), batches.action.chunk(config.actor_delay), targets
         for features, logged_action, target in zip(*parts, strict=True):
-            value_loss = critic_loss(self.critic(features, logged_action), target)
+            value_loss = self.critic_loss(self.critic(features, logged_action), target)
             self.critic_optimiser.minimise(value_loss)
 
         action = self.actor(features)
-        actor_loss = rebrac_actor_loss(self.critic(features, action).amin(0), action, logged_action, self.actor_beta)
+        actor_loss = self.actor_loss(self.critic(features, action).amin(0), action, logged_action, self.actor_beta)
         self.actor_optimiser.minimise(actor_loss)
         track(self.target_actor, self.actor, self.sizes.tau)
         track(self.target_critic, self.critic, self.sizes.tau)

@@ -39,7 +39,7 @@ class ModelBuffer(nn.Module):
         assert task.model is not None
         if task.model.members < 2:
             raise MbrlError(
-                f"--algo {config.choice} is held back by an ensemble's disagreement, but this model has one member. "
+                f"--algo {config.title} is held back by an ensemble's disagreement, but this model has one member. "
                 "Fit one with 5 or more members, or leave out --dynamics."
             )
         # The task is no module, so checkpoints leave its model out.
@@ -124,7 +124,7 @@ class RolloutLearner(SoftLearner):
 
     def __init__(self, config: RolloutConfig, task: Task) -> None:
         penalties = config.varied_values
-        super().__init__(config, task.sizes, [f"{config.choice} penalty={penalty:g}" for penalty in penalties])
+        super().__init__(config, task.sizes, [f"{config.title} penalty={penalty:g}" for penalty in penalties])
         self.replay = ModelBuffer(config, task, len(penalties), self.penalises_values)
         # Disagreement has no unit, so a penalty on it counts deviations of the reward.
         unit = (

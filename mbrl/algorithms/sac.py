@@ -12,7 +12,7 @@ from mbrl.replay.transitions import Sampler
 
 class SAC(SoftLearner):
     def __init__(self, config: SACConfig, sizes: Sizes) -> None:
-        super().__init__(config, sizes, [config.choice])
+        super().__init__(config, sizes, [config.title])
         self.config = config
 
     @property
@@ -27,6 +27,8 @@ class SAC(SoftLearner):
             next_action, next_log_probability = self.actor(batch.next_features)
             next_q = self.target_critic(batch.next_features, next_action)
             target = td_target(batch.reward, batch.discount, soft_value(next_q, next_log_probability, self.temperature))
-        value_loss = self.step_critic(replay_loss(batch, self.critic(batch.features, batch.action), target))
+        value_loss = self.step_critic(
+            replay_loss(self.critic_loss, batch, self.critic(batch.features, batch.action), target)
+        )
         actor_loss = self.step_actor(batch.features, *self.actor(batch.features))
         return {"critic_loss": value_loss, "actor_loss": actor_loss, "temperature": self.temperature[:, 0]}

@@ -11,7 +11,7 @@ from mbrl.algorithms.task import Sizes
 from mbrl.config.algorithms import SoftConfig
 from mbrl.config.online import SACConfig
 from mbrl.config.teams import TeamConfig
-from mbrl.nets.actor_critic import Critic, frozen_copy
+from mbrl.nets.actor_critic import frozen_copy
 from mbrl.nets.gaussian import SquashedActor
 from mbrl.optim.adam import Adam, track
 
@@ -19,6 +19,11 @@ from mbrl.optim.adam import Adam, track
 def soft_value(q: Tensor, log_probability: Tensor, temperature: Tensor) -> Tensor:
     """min Q − α·log π. Shapes: q [twins, *members, batch], log π [*members, batch], α [*members, 1]."""
     return q.amin(0) - temperature * log_probability
+
+
+def soft_actor_loss(q: Tensor, log_probability: Tensor, temperature: Tensor) -> Tensor:
+    """−mean (min Q − α·log π). One loss per member."""
+    return -soft_value(q, log_probability, temperature).mean(-1)
 
 
 def temperature_loss(log_temperature: Tensor, log_probability: Tensor, target_entropy: float) -> Tensor:
@@ -29,6 +34,7 @@ def temperature_loss(log_temperature: Tensor, log_probability: Tensor, target_en
 class SoftLearner(Learner):
     """A squashed actor, twin critics and a learned temperature. Each algorithm supplies its own `update`."""
 
+    actor: SquashedActor
     decays_actor = False  # even when the critics' rate is constant
     max_temperature = math.inf
 
@@ -36,13 +42,14 @@ class SoftLearner(Learner):
         self, config: SoftConfig | SACConfig | TeamConfig, sizes: Sizes, labels: list[str], critic: Any = None
     ) -> None:
         super().__init__()
-        self.sizes, self.labels, members = sizes, labels, (len(labels),)
-        self.actor = SquashedActor(sizes.features, sizes.actions, sizes.hidden, members)
-        hidden = config.critic_hidden or sizes.hidden
-        self.critic = critic or Critic(sizes.features, sizes.actions, hidden, members, norm=config.critic_norm)
+        self.sizes, self.labels = sizes, labels
+        self.actor = sizes.actor(len(labels), SquashedActor)
+        self.critic = critic or sizes.critic(len(labels), config.critic_norm, hidden=config.critic_hidden)
+        self.actor_loss = sizes.part("actor_loss", soft_actor_loss)
+        self.critic_loss = sizes.critic_loss()
         self.target_critic = frozen_copy(self.critic)
         assert config.initial_temperature is not None
-        self.log_temperature = nn.Parameter(torch.full((*members, 1), math.log(config.initial_temperature)))
+        self.log_temperature = nn.Parameter(torch.full((len(labels), 1), math.log(config.initial_temperature)))
         self.actor_optimiser = Adam(
             [*self.actor.parameters(), self.log_temperature],
             config.actor_learning_rate or sizes.learning_rate,
@@ -66,7 +73,7 @@ class SoftLearner(Learner):
 
     def improve_actor(self, q: Tensor, log_probability: Tensor) -> Tensor:
         """The same, given the twins' values of that sample."""
-        loss = -soft_value(q, log_probability, self.temperature).mean(-1)
+        loss = self.actor_loss(q, log_probability, self.temperature)
         tuning = temperature_loss(self.log_temperature, log_probability, -self.sizes.actions)
         self.actor_optimiser.minimise(loss + tuning)
         return loss.detach()

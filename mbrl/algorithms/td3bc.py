@@ -6,9 +6,9 @@ from torch import Tensor
 from mbrl.algorithms.bc import cloning_loss
 from mbrl.algorithms.learner import Learner
 from mbrl.algorithms.task import Sizes
-from mbrl.algorithms.values import critic_loss, smoothed_action, td_target
+from mbrl.algorithms.values import smoothed_action, td_target
 from mbrl.config.offline import TD3BCConfig
-from mbrl.nets.actor_critic import Actor, Critic, frozen_copy
+from mbrl.nets.actor_critic import frozen_copy
 from mbrl.optim.adam import track
 from mbrl.replay.transitions import Sampler
 
@@ -30,13 +30,16 @@ class TD3BC(Learner):
         self.config, self.sizes = config, sizes
         alphas = sorted(config.varied_values)
         seeds = [f" #{number + 1}" for number in range(config.seeds)] if config.seeds > 1 else [""]
-        self.labels = [f"td3bc alpha={alpha:g}{seed}" for alpha in alphas for seed in seeds]
-        members = (len(self.labels),)
-        self._draws = members if config.seeds > 1 else ()  # candidates share their batches, and seeds do not
+        self.labels = [f"{config.title} alpha={alpha:g}{seed}" for alpha in alphas for seed in seeds]
+        self._draws = (
+            (len(self.labels),) if config.seeds > 1 else ()
+        )  # candidates share their batches, and seeds do not
         self.updates_per_call = config.actor_delay
         self.register_buffer("alpha", torch.tensor(alphas).repeat_interleave(config.seeds))
-        self.actor = Actor(sizes.features, sizes.actions, sizes.hidden, members)
-        self.critic = Critic(sizes.features, sizes.actions, sizes.hidden, members, norm=config.critic_norm)
+        self.actor = sizes.actor(len(self.labels))
+        self.critic = sizes.critic(len(self.labels), config.critic_norm)
+        self.actor_loss = sizes.part("actor_loss", td3bc_actor_loss)
+        self.critic_loss = sizes.critic_loss()
         self.target_actor, self.target_critic = frozen_copy(self.actor), frozen_copy(self.critic)
         self.actor_optimiser = sizes.optimiser(self.actor)
         self.critic_optimiser = sizes.optimiser(self.critic, config.critic_rate_factor)
@@ -54,12 +57,12 @@ class TD3BC(Learner):
         for first in range(0, config.actor_delay * size, size):
             rows = slice(first, first + size)
             features, logged_action = batches.features[..., rows, :], batches.action[..., rows, :]
-            value_loss = critic_loss(self.critic(features, logged_action), targets[:, rows])
+            value_loss = self.critic_loss(self.critic(features, logged_action), targets[:, rows])
             self.critic_optimiser.minimise(value_loss)
 
         raw_action = self.actor.net(features)
         action = raw_action.tanh()
-        actor_loss = td3bc_actor_loss(self.critic(features, action, twin=0), action, logged_action, self.alpha)
+        actor_loss = self.actor_loss(self.critic(features, action, twin=0), action, logged_action, self.alpha)
         if config.saturation_penalty:
             actor_loss = actor_loss + config.saturation_penalty * self.alpha * raw_action.square().mean((-2, -1))
         self.actor_optimiser.minimise(actor_loss)

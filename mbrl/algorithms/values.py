@@ -1,6 +1,7 @@
 """Equations that most value learners share."""
 
 import math
+from collections.abc import Callable
 
 import torch
 from torch import Tensor
@@ -18,10 +19,10 @@ def critic_loss(q: Tensor, target: Tensor) -> Tensor:
     return (q - target).square().mean(-1).sum(0)
 
 
-def replay_loss(batch: Batch, q: Tensor, target: Tensor) -> Tensor:
-    """`critic_loss`, with each row weighted when the batch was drawn by priority."""
+def replay_loss(plain: Callable[[Tensor, Tensor], Tensor], batch: Batch, q: Tensor, target: Tensor) -> Tensor:
+    """The `plain` loss, or for a batch that was drawn by priority, `critic_loss` with each row weighted."""
     if batch.weigh is None:
-        return critic_loss(q, target)
+        return plain(q, target)
     error = q - target
     # Magnitudes are averaged, since two twins' signed errors can cancel.
     return (batch.weigh(error.detach().abs().flatten(0, -2).mean(0)) * error.square()).mean(-1).sum(0)

@@ -10,7 +10,7 @@ from mbrl.collection.episodes import Episode, EpisodeSpec
 from mbrl.collection.forks import fork_count
 from mbrl.collection.recordings import EpisodeStore, check_memory, to_dataset
 from mbrl.collection.sharing import run_episodes
-from mbrl.config.episodes import COLLECT
+from mbrl.config.episodes import COLLECT, CollectConfig
 from mbrl.data.figures import overview
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.columns import with_declared_columns
@@ -20,6 +20,7 @@ from mbrl.policies.functions import RANDOM, PolicyLike, resolve_policy
 from mbrl.runs.executor import open_executor
 from mbrl.runs.files import plain
 from mbrl.runs.job import Destination, Job, start_job
+from mbrl.runs.outputs import Lasting
 from mbrl.runs.progress import Advance
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
@@ -36,7 +37,7 @@ def collect(
     *,
     policy: "PolicyLike | None" = None,
     force: bool = False,
-    config: str | Path | None = None,
+    config: CollectConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,
@@ -52,7 +53,7 @@ def collect(
     source, inputs = spec.source, spec.inputs
     origin = {name: value for name, value in resolved.as_dict().items() if name in _ORIGIN}
     origin["policy"] = inputs["policy"].content_hash if inputs else RANDOM
-    destination = Destination(out, force, metrics, plots, is_file=True)
+    destination = Destination(out, force, metrics, plots, is_file=True, lasting=Lasting("episodes-*.npz"))
     with spec.open() as envs:
         _check(spec, envs, resolved.steps)
         with start_job("collect", origin | envs.identity | {"env_args": source.args}, destination, inputs) as job:

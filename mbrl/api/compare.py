@@ -37,6 +37,7 @@ from mbrl.selection.trial import Policies, RealTrial
 from mbrl.selection.views import ranking_table
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.text import brief
 from mbrl_datasets.validation import require_one_agent_on_vectors
 
 _MOST_POLICIES = 200
@@ -46,6 +47,9 @@ _MOST_POLICIES = 200
 class Comparison:
     metrics: dict[str, Any]
     policy: Policy | FunctionPolicy  # the chosen one
+
+    def __repr__(self) -> str:
+        return brief(self, chosen=self.chosen, policies=len(self.metrics["candidates"]))
 
     @property
     def chosen(self) -> str:
@@ -62,7 +66,7 @@ def compare(
     dynamics: Model | str | Path | None = None,
     env: EnvLike | None = None,
     report: str | Path | None = None,
-    config: str | Path | None = None,
+    config: CompareConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,

@@ -21,6 +21,7 @@ from mbrl.runs.job import Destination, Job, start_job
 from mbrl.selection.scores import confidence_interval, d4rl_score
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.teams import returns_text
+from mbrl_datasets.text import brief
 from mbrl_datasets.validation import require_one_agent_on_vectors
 
 if TYPE_CHECKING:
@@ -34,6 +35,10 @@ _PLOTTED_EPISODES = 1000
 @dataclass(frozen=True)
 class Evaluation:
     metrics: dict[str, Any]
+
+    def __repr__(self) -> str:
+        interval = self.ci95 and tuple(float(f"{end:.5g}") for end in self.ci95)
+        return brief(self, mean_return=self.mean_return, ci95=interval, episodes=len(self.returns))
 
     @property
     def mean_return(self) -> float:
@@ -77,7 +82,7 @@ def evaluate(
     env: EnvLike | None = None,
     *,
     dynamics: "Model | str | Path | None" = None,
-    config: str | Path | None = None,
+    config: EvaluateConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from mbrl.config.export import EXPORT
+from mbrl.config.export import EXPORT, ExportConfig
 from mbrl.nets.team_controller import TeamController
 from mbrl.policies.loading import load_policy
 from mbrl.policies.mlflow_model import log_model, write_model
@@ -15,6 +15,7 @@ from mbrl.policies.policy import Policy
 from mbrl.runs.job import Destination, save_output
 from mbrl.runs.recorder import tracking_uri
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.text import brief
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +24,9 @@ logger = logging.getLogger(__name__)
 class Export:
     path: Path | None
     metrics: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return brief(self, format=self.metrics["format"], path=self.path, model_uri=self.metrics["model_uri"])
 
     def summary(self) -> str:
         found = self.metrics
@@ -45,7 +49,7 @@ def export(
     out: str | Path | None = None,
     *,
     force: bool = False,
-    config: str | Path | None = None,
+    config: ExportConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     **settings: Any,
 ) -> Export:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from mbrl.config.dynamics import FIT_DYNAMICS
+from mbrl.config.dynamics import FIT_DYNAMICS, DynamicsConfig
 from mbrl.data.loading import load_input
 from mbrl.data.sources import Sources
 from mbrl.dynamics.families import family_type
@@ -11,7 +11,7 @@ from mbrl.dynamics.fit import fit_and_report
 from mbrl.dynamics.loading import check_columns, load_model
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.search import Search
-from mbrl.runs.job import start_job
+from mbrl.runs.job import Callbacks, start_job
 from mbrl.runs.outputs import Destination
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
@@ -25,8 +25,9 @@ def fit_dynamics(
     out: str | Path | None = None,
     *,
     validate: Sources | None = None,
+    callbacks: Callbacks = (),
     force: bool = False,
-    config: str | Path | None = None,
+    config: DynamicsConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,
@@ -35,8 +36,6 @@ def fit_dynamics(
 
     Errors are reported on `validate` if it is given. It takes no part in fitting or in any choice.
     """
-    if callable(equation := settings.get("equation")):
-        settings["equation"] = f"{equation.__module__}:{equation.__qualname__}"
     chosen = FIT_DYNAMICS.resolve(config, **settings)
     data, source = load_input(dataset)
     inputs, validation = {"dataset": source}, None
@@ -46,7 +45,9 @@ def fit_dynamics(
         _check_validation(data, validation)
     program = family_type(chosen.choice).options(data.spaces, chosen).get("program")  # an edited equation is a new job
     destination = Destination(out, force, metrics, plots)
-    with start_job("fit-dynamics", chosen, destination, inputs, program and {"equation_steps": program}) as job:
+    with start_job(
+        "fit-dynamics", chosen, destination, inputs, program and {"equation_steps": program}, callbacks
+    ) as job:
         if job.done and out is not None:
             return load_model(out)
         model = fit_and_report(Search(data, chosen, job), validation, job).cpu()

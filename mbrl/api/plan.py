@@ -33,7 +33,7 @@ def plan(
     out: str | Path | None = None,
     *,
     force: bool = False,
-    config: str | Path | None = None,
+    config: PlanConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,

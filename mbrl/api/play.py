@@ -13,15 +13,16 @@ from mbrl.collection import screens
 from mbrl.collection.collector import Collector
 from mbrl.collection.episodes import Episode, EpisodeSpec, outcomes, team_outcomes
 from mbrl.config.episodes import PLAY, PlayConfig
+from mbrl.config.user_code import cause
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvLike, runs_own_code
-from mbrl.envs.user_code import cause
 from mbrl.policies.checks import check_fit
 from mbrl.policies.functions import AnyPolicy, FunctionPolicy, PolicyLike, resolve_policy
 from mbrl.runs.files import writing
 from mbrl.runs.job import Destination, Job, start_job
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.teams import returns_text
+from mbrl_datasets.text import brief
 
 _USUAL_FPS, _MOST_FPS = 30, 60
 
@@ -30,6 +31,9 @@ _USUAL_FPS, _MOST_FPS = 30, 60
 class Playback:
     path: Path | None
     metrics: dict[str, Any]
+
+    def __repr__(self) -> str:
+        return brief(self, episodes=self.metrics["episodes"], mean_return=self.metrics["mean_return"], path=self.path)
 
     def summary(self) -> str:
         found = self.metrics
@@ -48,7 +52,7 @@ def play(
     out: str | Path | None = None,
     *,
     force: bool = False,
-    config: str | Path | None = None,
+    config: PlayConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     **settings: Any,
 ) -> Playback:

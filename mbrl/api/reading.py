@@ -13,7 +13,7 @@ from mbrl_datasets.findings import find_problems
 
 
 def import_dataset(source: Sources, out: str | Path | None = None, **options: Any) -> Dataset:
-    """Read a file, a folder, `d4rl:NAME`, `minari:ID`, a dictionary of arrays, or a list of these.
+    """Read a file, a folder, `d4rl:NAME`, `minari:ID`, a DataFrame, a dictionary of arrays, or a list of these.
 
     >>> import_dataset({"obs": states, "actions": actions, "rewards": rewards, "dones": dones}, "data.h5")
     >>> import_dataset("log.csv", observation="T", action="valve", setpoint="T_set", reward="-abs(T - T_set)")

@@ -1,7 +1,9 @@
-"""`train-offline`: from a dataset to a policy, without touching the real system."""
+"""`train-offline`: from a dataset to a policy, with no real step that decides anything."""
 
+import contextlib
 import logging
 import time
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,22 +14,26 @@ import torch
 from mbrl.config.algorithms import TRAIN_OFFLINE
 from mbrl.config.dynamics import EnsembleConfig
 from mbrl.config.offline import BCConfig, OfflineConfig
+from mbrl.config.user_code import blaming
 from mbrl.data.loading import load_input
 from mbrl.data.sources import Sources
 from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.loading import check_columns, load_model
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.trust import distrust
+from mbrl.envs.source import EnvLike
 from mbrl.offline.budget import affordable
 from mbrl.offline.recipe import Recipe, make_recipe, needs_model
 from mbrl.offline.result import conclude
 from mbrl.offline.trainee import Trainee
 from mbrl.offline.training import train_candidates
+from mbrl.offline.true_curves import TrueCurves, open_test_environment
 from mbrl.optim.device import resolve_device, seeded
 from mbrl.plants.plant import make_judge, treated_as_plant
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy
-from mbrl.runs.job import Destination, Job, start_job
+from mbrl.runs.files import slug
+from mbrl.runs.job import Callbacks, Destination, Job, start_job
 from mbrl.selection.report import Report
 from mbrl.selection.select import Selection, select
 from mbrl_datasets.dataset import Dataset
@@ -42,9 +48,11 @@ def train_offline(
     out: str | Path | None = None,
     *,
     dynamics: Model | str | Path | None = None,
+    env: EnvLike | None = None,
     report: str | Path | None = None,
+    callbacks: Callbacks = (),
     force: bool = False,
-    config: str | Path | None = None,
+    config: OfflineConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,
@@ -63,12 +71,16 @@ def train_offline(
     destination = Destination(out, force, metrics, plots)
     page = Report(report, "train-offline", destination, inputs)
 
-    with start_job("train-offline", chosen, destination, inputs) as job:
+    with contextlib.ExitStack() as stack:
+        envs = open_test_environment(chosen.env if env is None else env, chosen, data, stack)
+        extra = envs.identity if envs else {}
+        job = stack.enter_context(start_job("train-offline", chosen, destination, inputs, extra, callbacks))
         if job.done and out is not None:
             policy, timings = load_policy(out), dict[str, float]()
         else:
-            with seeded(chosen.seed, device), torch.enable_grad():
-                policy, timings = _train(data, model, chosen, job, started)
+            curves = TrueCurves(envs, chosen, job) if envs else None
+            with seeded(chosen.seed, device), torch.enable_grad(), blaming(chosen.own_code()):
+                policy, timings = _train(data, model, chosen, curves, job, started)
             job.finish(policy.write, policy.metrics, timings)
     policy.metrics = job.metrics | {"updates_per_second": timings.get("updates_per_second")}
     policy.path, rows = None if out is None else Path(out), job.metrics["candidates"]
@@ -97,7 +109,7 @@ def _check_learnable(dataset: Dataset, config: OfflineConfig, name: str) -> None
 
 
 def _train(
-    dataset: Dataset, model: Model | None, config: OfflineConfig, job: Job, started: float
+    dataset: Dataset, model: Model | None, config: OfflineConfig, curves: TrueCurves | None, job: Job, started: float
 ) -> tuple[Policy, dict[str, float]]:
     """Fit, plan, build, train, select."""
     if model is None and needs_model(config):
@@ -115,7 +127,9 @@ def _train(
         trainees = [Trainee(spec, dataset, judge) for spec in recipe.learners]
     _announce(recipe, trainees, duration, config, job)
 
-    trained, judge = train_candidates(trainees, judge, job)
+    trained, judge = train_candidates(trainees, judge, curves, job)
+    if curves:
+        job.plot("true-curves", curves.figure())
 
     candidates = [each.candidate for each in trained]
     if judge:
@@ -124,11 +138,13 @@ def _train(
         selection = Selection.unranked(candidates, 0, _unranked_verdict(candidates[0].name, model, config))
     if selection.figure:
         job.plot("candidates", selection.figure)
-    return conclude(selection, trained, recipe, dataset, plant, config)
+    return conclude(selection, trained, recipe, dataset, plant, curves, config)
 
 
 def _announce(recipe: Recipe, trainees: Sequence[Trainee], duration: str, config: OfflineConfig, job: Job) -> None:
-    count = sum(len(each.learner.labels) for each in trainees)
+    names = Counter(slug(label).casefold() for each in trainees for label in each.learner.labels)
+    if (count := names.total()) > len(names):
+        raise MbrlError(f"Several candidates would be saved as {names.most_common(1)[0][0]}. Give each its own label.")
     if count > 1 and not config.select:
         raise MbrlError("Several candidates need selection. Set select=true, or name one, as with --alpha.")
     logger.info("%s\nTraining %d candidate%s will take about %s.", recipe.summary(), count, "s" * (count > 1), duration)

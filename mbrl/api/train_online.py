@@ -10,6 +10,7 @@ import msgspec
 from mbrl.collection.episodes import EpisodeSpec
 from mbrl.config.online import OnlineConfig
 from mbrl.config.train_online import TRAIN_ONLINE
+from mbrl.config.user_code import blaming
 from mbrl.data.sources import Sources
 from mbrl.dynamics.model import Model
 from mbrl.envs.batch import EnvBatch
@@ -29,11 +30,12 @@ from mbrl.optim.device import resolve_device, seeded, threads
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy, PolicyInfo
 from mbrl.runs.executor import open_executor
-from mbrl.runs.files import plain, pretty_json
-from mbrl.runs.folder import METRICS
-from mbrl.runs.job import Destination, Job, start_job
+from mbrl.runs.files import plain
+from mbrl.runs.job import Callbacks, Destination, Job, code_identity, start_job
+from mbrl.runs.outputs import Lasting
 from mbrl_datasets.metadata import Metadata, system_of
 
+_REAL_STEPS = Lasting("online.npz", ("env", "env_code", "env_args", "env_variants", "steps", "algo", "seed"))
 _PLACEMENT = ("workers", "scheduler", "step_timeout")
 
 
@@ -46,8 +48,9 @@ def train_online(
     dynamics: Model | str | Path | None = None,
     from_policy: Policy | str | Path | None = None,
     save_dataset: str | Path | None = None,
+    callbacks: Callbacks = (),
     force: bool = False,
-    config: str | Path | None = None,
+    config: OnlineConfig | str | Path | None = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,
@@ -63,12 +66,15 @@ def train_online(
         resolved = msgspec.structs.replace(resolved, env=source.id, env_args=dict(source.args))
         check_settings(resolved, source, start)
         check_task(resolved, envs, variants, start)
-        identity = plain(resolved) | envs.identity | {"step_timeout": None}
-        destination = Destination(out, force, metrics, plots)
+        identity = resolved.as_dict() | code_identity(resolved.own_code()) | envs.identity | {"step_timeout": None}
+        destination = Destination(out, force, metrics, plots, lasting=_REAL_STEPS)
         saved = DatasetFile(save_dataset, destination, identity, start.inputs)
         if saved.is_missing:  # the policy alone is not all that was asked for
             destination = dataclasses.replace(destination, again=True)
-        with start_job("train-online", identity, destination, start.inputs) as job:
+        with (
+            start_job("train-online", identity, destination, start.inputs, callbacks=callbacks) as job,
+            blaming(resolved.own_code()),
+        ):
             if job.done and out is not None:
                 return load_policy(out)
             loop = _train(resolved, envs, variants, start, job)
@@ -110,7 +116,7 @@ def _publish(loop: OnlineLoop, saved: DatasetFile, job: Job) -> Policy:
     info = PolicyInfo(
         algo=loop.config.choice,
         summary=summarise(metrics),
-        settings={name: value for name, value in plain(loop.config).items() if name not in _PLACEMENT},
+        settings={name: value for name, value in loop.config.as_dict().items() if name not in _PLACEMENT},
         data_hash=loop.experience.dataset().content_hash,
         **system_of(metadata),
     )
@@ -123,10 +129,9 @@ def _publish(loop: OnlineLoop, saved: DatasetFile, job: Job) -> Policy:
         saved.write_inside(folder)
         for name, (steps, snapshot) in milestones.kept.items():
             set_state(agent, snapshot)
-            (folder / name).mkdir()
-            summary = f"The policy after {steps:,} real steps."
-            agent.policy(msgspec.structs.replace(info, summary=summary)).write(folder / name)
-            (folder / name / METRICS).write_bytes(pretty_json({"real_steps": steps, "updates": agent.updates}))
+            earlier = agent.policy(msgspec.structs.replace(info, summary=f"The policy after {steps:,} real steps."))
+            earlier.metrics = {"real_steps": steps, "updates": agent.updates}
+            earlier.write_with_metrics(folder / name)
 
     for name, figure in {"learning": learning_figure(loop), **figures}.items():
         job.plot(name, figure)

@@ -76,7 +76,7 @@ class RelabelConfig(Settings, frozen=True):
     seed: Seed = 0
 
 
-class ExportConfig(Settings, frozen=True):
+class DataExportConfig(Settings, frozen=True):
     format: Annotated[
         Literal["minari", "d4rl", "d3rlpy", "parquet"] | None, about("minari, d4rl, d3rlpy or parquet.")
     ] = None
@@ -88,4 +88,4 @@ MERGE = Section("data merge", (MergeConfig,))
 SPLIT = Section("data split", (SplitConfig,))
 FILTER = Section("data filter", (FilterConfig,))
 RELABEL = Section("data relabel", (RelabelConfig,))
-EXPORT_DATA = Section("data export", (ExportConfig,))
+EXPORT_DATA = Section("data export", (DataExportConfig,))

@@ -4,11 +4,25 @@ import pkgutil
 from collections.abc import Mapping
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from mbrl.config.plant import PlantSettings
-from mbrl.config.settings import Compile, CriticNorm, Device, Precision, Presets, Seed, about
+from mbrl.config.settings import (
+    ActorLoss,
+    ActorNetwork,
+    Compile,
+    CriticLoss,
+    CriticNetwork,
+    CriticNorm,
+    Device,
+    EnvArgs,
+    Precision,
+    Presets,
+    Seed,
+    about,
+)
 from mbrl.config.sizing import Choice, blend, ramp
+from mbrl.config.user_code import import_code
 from mbrl.config.values import Count, Discount, Layers, NonNegative, Positive
 
 if TYPE_CHECKING:
@@ -58,11 +72,19 @@ class OfflineConfig(PlantSettings, tag_field="algo", frozen=True):
         Count | None, about("Plants: updates of the actors that learn through the model. 300, or updates up to 1,000.")
     ] = None
     minutes: Annotated[Positive | None, about("Fit the training into this much wall time.")] = None
+    actor_network: ActorNetwork = None
+    critic_network: CriticNetwork = None
+    actor_loss: ActorLoss = None
+    critic_loss: CriticLoss = None
+    env: Annotated[str | None, about("Also draw true learning curves in this environment. They decide nothing.")] = None
+    env_args: EnvArgs = field(default_factory=dict)
+    eval_episodes: Annotated[Count, about("Episodes in it, for each candidate and each of ten points.")] = 10
     precision: Precision = "auto"
     compile: Compile = "auto"
     seed: Seed = 0
     device: Device = "auto"
 
+    is_extensible: ClassVar[bool] = True
     learner: ClassVar[str]  # named so that settings need no torch
     needs_model: ClassVar[bool] = False
     needs_rewards: ClassVar[bool] = True  # and transitions, which `update` samples
@@ -90,6 +112,7 @@ class OfflineConfig(PlantSettings, tag_field="algo", frozen=True):
     def unused(self) -> set[str]:
         """The settings that its learner does not read: those of the run as a whole, and any that do not apply."""
         names = {*PlantSettings.__struct_fields__, "algo", "preset", "select", "minutes", "gradient_updates"}
+        names |= {"env", "env_args", "eval_episodes"}
         if not self.needs_rewards:
             names |= {"discount", "tau", "n_step", "critic_norm", "scale_rewards"}
         return names | ({self.varied[1]} if self.varied and getattr(self, self.varied[0]) is not None else set())
@@ -131,6 +154,9 @@ class TD3BCConfig(OfflineConfig, tag="td3bc", frozen=True):
 class AutoConfig(OfflineConfig, tag="auto", frozen=True):
     algos: Annotated[tuple[str, ...], Meta(min_length=1), about("Those that race.")] = ("td3bc", "rebrac", "iql")
     n_step: Annotated[WindowSteps | None, about("Logged steps in each value target. Each algorithm's own.")] = None  # type: ignore[assignment]
+
+    def own_code(self) -> list[Any]:
+        return [*super().own_code(), *(import_code(name, "algorithm") for name in self.algos if ":" in name)]
 
 
 class BCConfig(OfflineConfig, tag="bc", frozen=True):

@@ -9,7 +9,21 @@ from msgspec import Meta, field
 from mbrl.config.algorithms import AWACConfig
 from mbrl.config.dynamics import FIT_DYNAMICS
 from mbrl.config.episodes import STEP_TIMEOUT, EnvId, Scheduler, StepTimeout, Workers
-from mbrl.config.settings import Compile, CriticNorm, Device, EnvArgs, Precision, Presets, Seed, Settings, about
+from mbrl.config.settings import (
+    ActorLoss,
+    ActorNetwork,
+    Compile,
+    CriticLoss,
+    CriticNetwork,
+    CriticNorm,
+    Device,
+    EnvArgs,
+    Precision,
+    Presets,
+    Seed,
+    Settings,
+    about,
+)
 from mbrl.config.values import Count, Discount, Fraction, Layers, NonNegative, Positive, Whole
 from mbrl_datasets.errors import MbrlError
 
@@ -66,6 +80,7 @@ class OnlineConfig(Settings, tag_field="algo", frozen=True):
     seed: Seed = 0
     device: Device = "auto"
 
+    is_extensible: ClassVar[bool] = True
     agent: ClassVar[str]  # the class that trains it, named so that settings need no torch
 
     @property
@@ -134,6 +149,10 @@ class ReplayConfig(OnlineConfig, frozen=True):
 class OffPolicyConfig(ReplayConfig, frozen=True):
     hindsight: Annotated[bool, about("In a goal environment, also replay steps with goals that were reached.")] = False
     hindsight_goals: Annotated[Positive, about("k: such steps for each one with its own goal.")] = 8.0
+    actor_network: ActorNetwork = None
+    critic_network: CriticNetwork = None
+    actor_loss: ActorLoss = None
+    critic_loss: CriticLoss = None
 
     agent: ClassVar[str] = "mbrl.online.off_policy:OffPolicyAgent"
 
@@ -144,6 +163,10 @@ class OffPolicyConfig(ReplayConfig, frozen=True):
     def check(self) -> None:
         super().check()
         self.refuse_unless(self.hindsight, "--hindsight", "hindsight_goals")
+        if self.critic_loss and self.prioritised:
+            raise MbrlError(
+                "--prioritised weighs each row's squared error, so it cannot take critic_loss. Leave one out."
+            )
 
 
 class SimulatorConfig(OffPolicyConfig, frozen=True):

@@ -10,7 +10,7 @@ import numpy as np
 from mbrl_datasets.assembly import column_ranges
 from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.findings import Finding
-from mbrl_datasets.text import cell_text, labelled_lines, text_table
+from mbrl_datasets.text import brief, cell_text, labelled_lines, text_table
 
 COLUMN_FIELDS = ("name", "role", "min", "max", "mean", "std")
 
@@ -20,6 +20,9 @@ class Inspection:
     name: str
     dataset: Dataset
     findings: list[Finding]
+
+    def __repr__(self) -> str:
+        return brief(self, name=self.name, dataset=self.dataset, findings=len(self.findings))
 
     @cached_property
     def metrics(self) -> dict[str, Any]:

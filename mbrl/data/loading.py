@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mbrl.data.sources import Sources, find_sources, read_sources
 from mbrl.runs.job import Input
-from mbrl_datasets.dataset import Dataset
+from mbrl_datasets.dataset import Dataset as Dataset
 from mbrl_datasets.errors import ColumnsNeeded
 from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.storage import is_own_file

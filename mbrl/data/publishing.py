@@ -8,7 +8,7 @@ from typing import Any
 
 from mbrl.config.settings import S, Section, Settings
 from mbrl.data.figures import overview
-from mbrl.data.sources import Source
+from mbrl.data.sources import Source, whole_source
 from mbrl.runs.files import hashes_in, to_json
 from mbrl.runs.job import Destination, Input, start_job
 from mbrl_datasets.dataset import Dataset
@@ -29,10 +29,8 @@ def _input(source: Source) -> Input:
         return Input(source.data.content_hash)
     if not isinstance(source.data, Path):
         raise AssertionError("arrays are read before their job starts")
-    # A Minari file takes its spaces from the metadata beside it.
-    path = source.data.parent if source.data.name in ("main_data.hdf5", "metadata.json") else source.data
     try:
-        hashes = hashes_in(path)
+        hashes = hashes_in(whole_source(source.data))
     except OSError as error:
         raise MbrlError(f"Cannot read {error.filename}: {error.strerror}. Check its permissions.") from error
     return Input(hashes.get("") or hashlib.sha256(to_json(hashes)).hexdigest(), source.data)

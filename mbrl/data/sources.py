@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 import numpy as np
 
@@ -13,16 +13,20 @@ from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.ends import UNEXPLAINED, common_limit
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.formats.minari import data_folder
+from mbrl_datasets.labels import is_frame
 from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.reading import ACCEPTED, container, explained, read_source
 from mbrl_datasets.stores import natural_order
 from mbrl_datasets.transforms import changed, merge
 from mbrl_datasets.validation import check_finite
 
+if TYPE_CHECKING:
+    import pandas as pd
+
 logger = logging.getLogger(__name__)
 
-One = Dataset | str | Path | Mapping[str, Any]
-Sources = One | Sequence[One]
+One: TypeAlias = "Dataset | str | Path | Mapping[str, Any] | pd.DataFrame"
+Sources: TypeAlias = Union[One, Sequence[One]]  # noqa: UP007  # One is text, which | cannot join
 # In a folder, these stand beside data without being any.
 BYSTANDERS = {
     ".json",
@@ -43,24 +47,31 @@ BYSTANDERS = {
 
 @dataclass(frozen=True)
 class Source:
-    data: Dataset | Path | Mapping[str, Any]
+    data: "Dataset | Path | Mapping[str, Any] | pd.DataFrame"
     label: str
     d4rl_name: str | None = None
 
 
+def whole_source(path: Path) -> Path:
+    """All that reading this path reads: a Minari file takes its spaces from the metadata beside it."""
+    return path.parent if path.name in ("main_data.hdf5", "metadata.json") else path
+
+
 def find_sources(given: Sources) -> list[Source]:
     """Download what is named, and open folders into the files that they hold."""
-    several = [given] if isinstance(given, Dataset | str | Path | Mapping) else given
+    several = [given] if isinstance(given, Dataset | str | Path | Mapping) or is_frame(given) else given
     if not isinstance(several, Sequence) or not several:
-        raise MbrlError("Give a path, a Dataset, a dictionary of arrays such as observations and actions, or a list.")
+        raise MbrlError("Give a path, a Dataset, a DataFrame, a dictionary of arrays, or a list of these.")
     return [source for position, one in enumerate(several) for source in _expand(one, position)]
 
 
 def _expand(one: One, position: int) -> Iterator[Source]:
-    if isinstance(one, Dataset | Mapping):
+    if isinstance(one, Dataset | Mapping) or is_frame(one):
         yield Source(one, "The dataset" + f" at position {position}" * bool(position))
     elif not isinstance(one, str | Path):
-        raise MbrlError(f"Cannot read a {type(one).__name__}. Give a path, a Dataset or a dictionary of arrays.")
+        raise MbrlError(
+            f"Cannot read a {type(one).__name__}. Give a path, a Dataset, a DataFrame or a dictionary of arrays."
+        )
     elif str(one).startswith(("d4rl:", "minari:")):
         from mbrl.data import downloads
         from mbrl_datasets.d4rl_catalogue import look_up

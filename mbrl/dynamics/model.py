@@ -26,6 +26,7 @@ from mbrl.runs.job import Destination, Input, save_output
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.expression import RewardExpression
 from mbrl_datasets.metadata import Spaces
+from mbrl_datasets.text import brief
 
 if TYPE_CHECKING:
     from mbrl.dynamics.env import ModelEnv
@@ -68,6 +69,10 @@ class Model(nn.Module):
         recent = max(spec.delays, default=0) * self.network.action_size
         self._memory_parts = [len(states) if spec.history else 0, spec.hidden_states, recent]
         self.memory_size = sum(self._memory_parts)
+
+    def __repr__(self) -> str:
+        shape = {"family": self.spec.family, "members": self.members, "history": self.history}
+        return brief(self, **shape, one_step_nmse=self.trust.one_step_nmse, verdict=self.trust.verdict, path=self.path)
 
     @property
     def spaces(self) -> Spaces:

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from mbrl.dynamics.model import Model
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.labels import by_labels
 
 
 class Prediction(NamedTuple):
@@ -21,7 +22,11 @@ class Prediction(NamedTuple):
 @torch.no_grad()
 def predict(model: Model, observations: ArrayLike, actions: ArrayLike) -> Prediction:
     """With [batch, rows, size] observations and actions, the last row is the step and the others are its history."""
-    seen, acted = (torch.tensor(np.asarray(part, np.float32), device=model.device) for part in (observations, actions))
+    observations, actions = (
+        by_labels(observations, model.spaces.observation_names),
+        by_labels(actions, model.spaces.action_names),
+    )
+    seen, acted = (torch.tensor(np.array(part, np.float32), device=model.device) for part in (observations, actions))
     spaces, is_single = model.spaces, seen.ndim == 1
     rows = seen.shape[:-1]
     if (

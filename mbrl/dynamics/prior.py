@@ -8,11 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from mbrl.config.dynamics import PriorGBMConfig
+from mbrl.config.user_code import import_from_here
 from mbrl.dynamics import equations
 from mbrl.dynamics.families import Family, Ports
 from mbrl.dynamics.scales import Scales
 from mbrl.dynamics.spec import ModelSpec
-from mbrl.envs.user_code import import_from_here
 from mbrl.nets.scaling import Standardiser
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces

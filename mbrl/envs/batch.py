@@ -10,9 +10,9 @@ from typing import Any, TypeVar, cast
 import numpy as np
 from numpy.typing import NDArray
 
+from mbrl.config.user_code import cause
 from mbrl.envs.source import Env, EnvSource
 from mbrl.envs.team import AgentsLeft, TeamEnv
-from mbrl.envs.user_code import cause
 from mbrl.envs.watchdog import Hung, Watchdog
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.spaces import flatten_observations, spaces_from_gymnasium

@@ -15,8 +15,8 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 import mbrl.envs
+from mbrl.config.user_code import cause, fingerprint, import_from_here
 from mbrl.envs.team import TeamEnv, has_discrete_actions, is_pettingzoo
-from mbrl.envs.user_code import cause, fingerprint, import_from_here
 from mbrl_datasets.errors import MbrlError, import_extra
 
 Env = gymnasium.Env[Any, Any]

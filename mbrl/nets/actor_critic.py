@@ -1,20 +1,21 @@
 """Actors and critics. Both work on features, with actions in [-1, 1]."""
 
 import copy
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import torch
 from torch import Tensor, nn
 
-from mbrl.nets.mlp import MLP, MLPSpec
+from mbrl.config.settings import CriticNorm
+from mbrl.nets.own import Body, make_net
 
 
 class Actor(nn.Module):
     """Deterministic: [*members, batch, features] to [*members, batch, actions]."""
 
-    def __init__(self, features: int, actions: int, hidden: tuple[int, ...], members: tuple[int, ...] = ()) -> None:
+    def __init__(self, features: int, actions: int, body: Body, members: tuple[int, ...] = ()) -> None:
         super().__init__()
-        self.net = MLP(MLPSpec((features, *hidden, actions), members))
+        self.net = make_net(features, body, actions, members)
 
     def forward(self, features: Tensor) -> Tensor:
         return self.net(features).tanh()
@@ -27,13 +28,13 @@ class Critic(nn.Module):
         self,
         features: int,
         actions: int,
-        hidden: tuple[int, ...],
+        body: Body,
         members: tuple[int, ...] = (),
         twins: int = 2,
-        norm: Literal["none", "last", "layer"] = "none",
+        norm: CriticNorm = "none",
     ) -> None:
         super().__init__()
-        self.net = MLP(MLPSpec((features + actions, *hidden, 1), (twins, *members), norm=norm))
+        self.net = make_net(features + actions, body, 1, (twins, *members), norm=norm)
 
     def forward(self, features: Tensor, action: Tensor, twin: int | None = None) -> Tensor:
         """With `twin`, only that one runs and the result has no twin axis."""

@@ -6,9 +6,10 @@ import msgspec
 import torch
 from torch import Tensor, nn
 
+from mbrl.config.user_code import stored_name
 from mbrl.nets.features import Features, FeatureSpec
 from mbrl.nets.gaussian import squashed_gaussian
-from mbrl.nets.mlp import MLP, MLPSpec
+from mbrl.nets.own import Net, net_from_config
 from mbrl_datasets.metadata import Spaces
 
 
@@ -18,11 +19,15 @@ class Controller(nn.Module):
     `previous_action` is the action really applied. A state of zeros starts an episode.
     """
 
-    kind: ClassVar[str]
+    kind: ClassVar[str]  # as its folder names it
     spaces: Spaces
-    state_size: int
+    state_size = 0
     is_stochastic = False  # whether it can `sample`
     period = 1  # steps between its readings of the sensors
+
+    def __init_subclass__(cls) -> None:
+        if not cls.__module__.startswith("mbrl."):
+            cls.kind = stored_name(cls)
 
     def forward(self, observation: Tensor, previous_action: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
         raise NotImplementedError
@@ -35,11 +40,11 @@ class Controller(nn.Module):
 
     def config(self) -> dict[str, Any]:
         """JSON values from which `from_config` builds a controller that can load this one's `state_dict`."""
-        raise NotImplementedError
+        return {}
 
     @classmethod
     def from_config(cls, spaces: Spaces, config: dict[str, Any]) -> Self:
-        raise NotImplementedError
+        return cls(spaces, **config)
 
 
 class ActorController(Controller):
@@ -51,7 +56,7 @@ class ActorController(Controller):
 
     kind = "actor"
 
-    def __init__(self, spaces: Spaces, features: Features, net: MLP, deviations: tuple[float, ...] = ()) -> None:
+    def __init__(self, spaces: Spaces, features: Features, net: Net, deviations: tuple[float, ...] = ()) -> None:
         super().__init__()
         self.spaces, self.features, self.net, self.deviations = spaces, features, net, deviations
         self.state_size, self.period = features.state_size, features.spec.period
@@ -89,4 +94,4 @@ class ActorController(Controller):
     def from_config(cls, spaces: Spaces, config: dict[str, Any]) -> Self:
         features = Features(spaces, msgspec.convert(config["features"], FeatureSpec))
         deviations = msgspec.convert(config.get("deviations", ()), tuple[float, ...])
-        return cls(spaces, features, MLP(msgspec.convert(config["net"], MLPSpec)), deviations)
+        return cls(spaces, features, net_from_config(config["net"]), deviations)

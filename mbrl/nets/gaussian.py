@@ -6,7 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mbrl.nets.mlp import MLP, MLPSpec
+from mbrl.nets.own import Body, make_net
 
 _HALF_LOG_TWO_PI = 0.5 * math.log(2 * math.pi)
 _LOG_STD_RANGE = (-20.0, 2.0)
@@ -41,9 +41,9 @@ def shared_noise(like: Tensor) -> Tensor:
 class GaussianActor(nn.Module):
     """An unsquashed Gaussian about a tanh mean, with one learned deviation for all states."""
 
-    def __init__(self, features: int, actions: int, hidden: tuple[int, ...], members: tuple[int, ...] = ()) -> None:
+    def __init__(self, features: int, actions: int, body: Body, members: tuple[int, ...] = ()) -> None:
         super().__init__()
-        self.net = MLP(MLPSpec((features, *hidden, actions), members))
+        self.net = make_net(features, body, actions, members)
         self.log_std = nn.Parameter(torch.zeros(*members, 1, actions))
 
     def forward(self, features: Tensor) -> Tensor:
@@ -73,9 +73,9 @@ class GaussianActor(nn.Module):
 class SquashedActor(nn.Module):
     """A Gaussian with a deviation for each state, passed through tanh."""
 
-    def __init__(self, features: int, actions: int, hidden: tuple[int, ...], members: tuple[int, ...] = ()) -> None:
+    def __init__(self, features: int, actions: int, body: Body, members: tuple[int, ...] = ()) -> None:
         super().__init__()
-        self.net = MLP(MLPSpec((features, *hidden, 2 * actions), members))
+        self.net = make_net(features, body, 2 * actions, members)
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """A sampled action, which carries the gradient, and its log-probability."""

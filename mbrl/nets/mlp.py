@@ -80,9 +80,15 @@ class MLP(nn.Module):
         hidden = hidden.to(weight.dtype)
         # BLAS is slow on a single output column.
         outputs = (hidden * weight.mT).sum(-1, keepdim=True) if weight.shape[-1] == 1 else torch.bmm(hidden, weight)
-        if norm == "last":
-            outputs = outputs * (hidden.square().mean(-1, keepdim=True) + 1e-6).rsqrt()
+        if norm == "last":  # the gradient of `mean` would take one more pass over the whole layer
+            outputs = outputs * (hidden.square().sum(-1, keepdim=True) / hidden.shape[-1] + 1e-6).rsqrt()
         return (outputs + bias).view(shape)
+
+    def rescale(self, factor: float, shift: float) -> None:
+        """Make every output y into factor·y + shift."""
+        weight, bias = self.layers[-1]
+        weight.mul_(factor)
+        bias.mul_(factor).add_(shift)
 
     def select(self, index: int | list[int], axis: int = -1) -> "MLP":
         """A float32 copy with some members of one axis. A single index drops the axis."""

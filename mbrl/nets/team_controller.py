@@ -4,7 +4,7 @@ from torch import Tensor
 
 from mbrl.nets.controller import ActorController
 from mbrl.nets.features import Features, FeatureSpec
-from mbrl.nets.mlp import MLP
+from mbrl.nets.own import Net
 from mbrl.nets.team import by_agent
 from mbrl_datasets.metadata import Spaces
 from mbrl_datasets.teams import agent_spaces
@@ -15,7 +15,7 @@ class TeamController(ActorController):
 
     kind = "team"
 
-    def __init__(self, spaces: Spaces, features: Features, net: MLP, deviations: tuple[float, ...] = ()) -> None:
+    def __init__(self, spaces: Spaces, features: Features, net: Net, deviations: tuple[float, ...] = ()) -> None:
         super().__init__(spaces, features, net, deviations)
         self.is_stochastic = True
 

@@ -88,7 +88,7 @@ def fqe_values(
 @torch.no_grad()
 def _actions(controller: ActorController, features: Tensor) -> Tensor:
     """What the controller does, given its own features."""
-    outputs, spaces = torch.cat([controller.net(part) for part in features.split(_ROWS_AT_ONCE)]), controller.spaces
+    outputs, spaces = torch.cat([controller.outputs(part) for part in features.split(_ROWS_AT_ONCE)]), controller.spaces
     if spaces.discrete_actions:
         return outputs.argmax(-1, keepdim=True)
     return controller.features.action_scale.restore(outputs[:, : spaces.action_size].tanh())

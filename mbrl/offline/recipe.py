@@ -8,6 +8,7 @@ import msgspec
 from mbrl.algorithms.task import Sizes
 from mbrl.config.algorithms import TRAIN_OFFLINE
 from mbrl.config.offline import AutoConfig, BCConfig, OfflineConfig
+from mbrl.config.settings import PARTS
 from mbrl.config.sizing import Choice
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.trust import distrust
@@ -65,7 +66,7 @@ class Recipe(msgspec.Struct, frozen=True):
 
     def summary(self) -> str:
         lines = [
-            f"  {each.name:<9}{name:<20}{_text(each.settings[name]):<18} {reason}"
+            f"  {each.config.title:<8} {name:<20}{_text(each.settings[name]):<18} {reason}"
             for each in self.learners
             for name, reason in each.reasons.items()
         ]
@@ -82,7 +83,7 @@ def make_recipe(
     """`share` is that of the updates which the time limit allows."""
     configs, competes = rivals(config), config.select and config.has_candidates
     doubt = distrust(model) if model else None
-    notes = [f"Cloning is the baseline, and {config.choice} must beat it in the model."]
+    notes = [f"Cloning is the baseline, and {config.title} must beat it in the model."]
     if doubt and competes:
         configs, notes = [cloning(config, dataset, (1.0,))], [f"Only cloning is trained. {doubt}"]
     elif doubt and any(each.needs_model for each in configs):
@@ -121,24 +122,24 @@ def rivals(config: OfflineConfig) -> list[OfflineConfig]:
     """The algorithms that a run trains, without the cloning baseline."""
     if not isinstance(config, AutoConfig):
         return [config]
-    known = {name: kind for name, kind in TRAIN_OFFLINE.choices.items() if kind not in (AutoConfig, BCConfig)}
-    if unknown := [name for name in config.algos if name not in known]:
-        raise MbrlError(f"'{unknown[0]}' cannot race. Choose algos from: {', '.join(known)}.")
-    return [known[name](**_shared(config)) for name in dict.fromkeys(config.algos)]
+    kinds = list(dict.fromkeys(map(TRAIN_OFFLINE.choose, config.algos)))
+    if unfit := [kind for kind in kinds if issubclass(kind, AutoConfig | BCConfig)]:
+        raise MbrlError(f"'{unfit[0]().choice}' cannot race. Leave it out of algos.")
+    return [TRAIN_OFFLINE.resolve(algo=kind, **_shared(config) | config.parts) for kind in kinds]
 
 
 def cloning(config: OfflineConfig, dataset: Dataset, fractions: tuple[float, ...] = ()) -> BCConfig:
     """The baseline, stacked with clones of the best episodes: those given, or the usual ones where that makes sense."""
     if not fractions and has_better_episodes(dataset):
         fractions = _BEST_FRACTIONS
-    own = config.changed() if isinstance(config, BCConfig) else _shared(config)
-    own["best_fractions"] = tuple(dict.fromkeys((1.0, *fractions)))
-    return BCConfig(**own)
+    baseline = config if isinstance(config, BCConfig) else BCConfig(**_shared(config))
+    return msgspec.structs.replace(baseline, best_fractions=tuple(dict.fromkeys((1.0, *fractions))))
 
 
 def _shared(config: OfflineConfig) -> dict[str, Any]:
     """For the rest, each algorithm has its own default. Where those differ, `AutoConfig`'s is None."""
-    return {name: value for name, value in config.changed().items() if name in OfflineConfig.__struct_fields__}
+    shared = {*OfflineConfig.__struct_fields__} - {*PARTS, "preset"}  # the baseline stays clear of the user's code
+    return {name: value for name, value in config.changed().items() if name in shared}
 
 
 def _text(value: Any) -> str:

@@ -7,8 +7,9 @@ import msgspec
 from mbrl.config.offline import OfflineConfig
 from mbrl.offline.recipe import Recipe
 from mbrl.offline.training import Trained
+from mbrl.offline.true_curves import TrueCurves
 from mbrl.plants.plant import Plant
-from mbrl.policies.policy import Policy
+from mbrl.policies.policy import Policy, candidate_path
 from mbrl.selection.select import Selection
 from mbrl.selection.views import ranking_table
 from mbrl_datasets.dataset import Dataset
@@ -22,12 +23,20 @@ def conclude(
     recipe: Recipe,
     dataset: Dataset,
     plant: Plant | None,
+    curves: TrueCurves | None,
     config: OfflineConfig,
 ) -> tuple[Policy, dict[str, float]]:
     """The policy, and the run's timings."""
     rows, found, winner = selection.rows, selection.found, trained[selection.chosen]
+    saved: dict[str, Policy] = {}
     for row, own, judged in zip(rows, trained, selection.candidates, strict=True):
         row |= own.facts | ({"updates": own.snapshot_updates} if judged.policy is judged.snapshot else {})
+        row["path"] = None if row.get("diverged") else candidate_path(row["name"])
+        if curves:
+            curves.add_to(row)
+        if row["path"] and isinstance(kept := judged.policy, Policy):
+            kept.info = msgspec.structs.replace(kept.info, summary=ranking_table([row]))
+            saved[row["name"]], kept.metrics = kept, row
     chosen, updates = selection.candidates[selection.chosen].policy, winner.facts["updates"]
     assert isinstance(chosen, Policy)
     verdict = f"Trained {winner.candidate.name}." if len(rows) == 1 and found else selection.verdict
@@ -49,7 +58,7 @@ def conclude(
         chosen.info, summary="\n".join(lines), settings=config.as_dict() | chosen.info.settings
     )
     policy = Policy(chosen.controller, info, chosen.critic)
-    policy.recipe = recipe.as_dict()
+    policy.recipe, policy.candidates = recipe.as_dict(), saved
     policy.metrics = {
         "algo": info.algo,
         "chosen": winner.candidate.name,

@@ -78,6 +78,7 @@ def fill(
         features=features,
         actions=dataset.spaces.action_size,
         betas=(first, second),
+        parts=config.parts,
         **{name: values[name] for name in shared},
     )
     take(config.following(sizes))

@@ -38,6 +38,9 @@ class Trainee(nn.Module):
         self.task = Task(spec.sizes, dataset, self.features, device, rewards, model, judge.scenario if judge else None)
         with seeded(config.seed, device):
             self.learner = learner = config.build(self.task)
+        learner.labels = learner.labels or [config.title]
+        learner.check(config.title)
+        spec.sizes.check_parts_taken(config.title)
         self._sample: Any = None  # a learner that needs no rewards samples by itself
         if config.needs_rewards:
             window = (rewards.of_dataset(dataset), rewards.discount, config.n_step)
@@ -76,7 +79,8 @@ class Trainee(nn.Module):
         """Each candidate's controller, and its critics if it has any."""
         learner, spaces, features = self.learner, self.task.dataset.spaces, copy.deepcopy(self.features)
         critic = learner.critic_net
-        return nn.ModuleList(
-            nn.ModuleList([learner.controller(member, spaces, features), *([critic.select(member)] if critic else [])])
-            for member in range(len(learner.labels))
-        ).requires_grad_(False)
+        copies = nn.ModuleList()
+        for member in range(len(learner.labels)):
+            critics = [critic.select(member % critic.spec.members[-1])] if critic else []  # one may serve them all
+            copies.append(nn.ModuleList([learner.controller(member, spaces, features), *critics]))
+        return copy.deepcopy(copies).requires_grad_(False)

@@ -7,10 +7,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mbrl.dynamics.windows import subsample
 from mbrl.offline.recipe import RACE_SHARE
 from mbrl.offline.trainee import Trainee
+from mbrl.offline.true_curves import TrueCurves
 from mbrl.optim.device import seeded
 from mbrl.optim.loop import Loop
+from mbrl.policies.policy import Policy
 from mbrl.runs.figures import Figure, Line, Panel
 from mbrl.runs.job import Job
 from mbrl.selection.behaviour import BehaviourModel, needs_behaviour
@@ -18,6 +21,7 @@ from mbrl.selection.select import Candidate, Judge, table_row
 
 logger = logging.getLogger(__name__)
 
+_PROBED_ROWS = 64
 _LOST_THE_RACE = "it lost the race"
 
 
@@ -32,15 +36,20 @@ def survivors(racers: int) -> int:
     return max(1, racers // 2)
 
 
-def train_candidates(trainees: Sequence[Trainee], judge: Judge | None, job: Job) -> tuple[list[Trained], Judge | None]:
+def train_candidates(
+    trainees: Sequence[Trainee], judge: Judge | None, curves: TrueCurves | None, job: Job
+) -> tuple[list[Trained], Judge | None]:
     """The candidates, baseline first, and the judge once it knows the log's clones."""
     loops = {trainee: make_loop(trainee, job) for trainee in trainees}
 
     def train(trainee: Trainee, until: int | None = None) -> None:
-        loops[trainee].run(until, trainee.prepare)
-        for label, policy in trainee.policies().items():  # the last step follows the last loss
-            if not all(weight.isfinite().all() for weight in policy.controller.parameters()):
-                loops[trainee].diverged.setdefault(label, "it diverged, and its weights are not finite")
+        loop, until = loops[trainee], trainee.calls if until is None else until
+        tests = [stop for stop in TrueCurves.stops(trainee.calls) if loop.done <= stop <= until] if curves else []
+        for stop in dict.fromkeys([*tests, until]):
+            loop.run(stop, trainee.prepare)
+            sound = _sound_policies(trainee, loop)
+            if curves and stop in tests:
+                curves.measure(sound, stop * loop.updates_per_call)
 
     baseline, *others = trainees
     train(baseline)
@@ -67,10 +76,23 @@ def make_loop(trainee: Trainee, job: Job) -> Loop:
         return Loop(trainee.spec.name, trainee, trainee.update, trainee.calls, job, *how)
 
 
+def _sound_policies(trainee: Trainee, loop: Loop) -> dict[str, Policy]:
+    """Those that have not diverged. The last step follows the last loss, so each must also act on a few logged rows."""
+    dataset, policies = trainee.task.dataset, trainee.policies()
+    rows = dataset.observations[subsample(np.arange(len(dataset)), _PROBED_ROWS)]
+    for label, policy in policies.items():
+        actions, _ = policy.step(
+            rows, np.zeros((len(rows), dataset.spaces.action_size)), policy.initial_state(len(rows))
+        )
+        if not np.isfinite(actions).all():
+            loop.diverged.setdefault(label, "it diverged, and its actions are not finite")
+    return {label: policy for label, policy in policies.items() if label not in loop.diverged}
+
+
 def with_clones(judge: Judge, clones: Trainee, loop: Loop) -> Judge:
     if not needs_behaviour(judge.model, judge.scenario):
         return judge
-    sound = [policy.controller for label, policy in clones.policies().items() if label not in loop.diverged]
+    sound = [policy.controller for policy in _sound_policies(clones, loop).values()]
     return replace(judge, behaviour=BehaviourModel.of(sound, clones.task.dataset))
 
 

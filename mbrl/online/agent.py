@@ -128,6 +128,7 @@ class LearnerAgent(Agent):
         self.scales = Scales(config, self.spaces, schedule.sizes.discount)
         if context.start.policy is not None:
             self._adopt(context.start.policy)
+        learner.check(config.title)
         learner.to(self.device)
 
     def controller(self) -> Controller:
@@ -153,7 +154,7 @@ class LearnerAgent(Agent):
 
     def set_rates(self, progress: float, holds_actor: bool = False) -> None:
         """`progress` runs from 0 to 1."""
-        actor_weight = self.learner.actor_net.layers[0][0]
+        actor_weight = next(self.learner.actor_net.parameters())
         for optimiser in self.learner.modules():
             if isinstance(optimiser, Adam):
                 factor = min(1, max((1 - progress) / _DECAYING_SHARE, _LAST_RATE)) if optimiser.decays else 1

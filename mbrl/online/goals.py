@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from mbrl.config.user_code import cause
 from mbrl.dynamics.windows import subsample
 from mbrl.envs.source import Env
-from mbrl.envs.user_code import cause
 from mbrl.nets.features import goal_features
 from mbrl.replay.hindsight import Goals, Hindsight
 from mbrl_datasets.dataset import Dataset

@@ -14,6 +14,7 @@ from mbrl.online.agent import Agent
 from mbrl.online.milestones import Milestones
 from mbrl.online.workers import Workers
 from mbrl.runs.job import Job
+from mbrl.version import __version__
 
 logger = logging.getLogger(__name__)
 
@@ -99,6 +100,7 @@ class OnlineLoop:
         self.workers.hand_over()
         agent = (f"agent.{part}" for part in (*self.agent.policy_parts, *self.agent.training_parts))
         return {
+            "version": __version__,
             "experience": self.experience.state(),
             "episodes": self.workers.started,
             "curves": {name: np.array(points) for name, points in self.curves.items()},
@@ -112,6 +114,12 @@ class OnlineLoop:
         self.experience.load_state(state["experience"])
         self.workers.started = state["episodes"]
         self.curves = {name: points.tolist() for name, points in state["curves"].items()}
+        if state.get("version") != __version__:  # the learner owes all its updates again
+            logger.info(
+                "Learning afresh from those %d real steps, since the learner has changed.", self.experience.steps
+            )
+            self.curves = {name: points for name, points in self.curves.items() if name == "episode_return"}
+            return
         set_state(self, state["learned"])
         self.agent.resumed()
         torch.set_rng_state(torch.tensor(state["random"]))

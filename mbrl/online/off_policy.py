@@ -105,6 +105,7 @@ class OffPolicyAgent(ReplayAgent):
         spaces = context.experience.metadata.spaces
         schedule = make_schedule(config, spaces, context.time_limit, context.start, cloning_updates)
         super().__init__(config, context, schedule, config.build(schedule.sizes))
+        schedule.sizes.check_parts_taken(config.title)
         if config.hindsight and goals is None:
             goals = functools.partial(hindsight_of, context.env)
         self.replay = OnlineReplay(

@@ -1,6 +1,7 @@
 """The maps from the plant's units to a learner's, and how its networks follow when those change."""
 
 import math
+from typing import Any
 
 import msgspec
 import torch
@@ -11,26 +12,39 @@ from mbrl.config.online import OnlineConfig
 from mbrl.nets.actor_critic import Critic
 from mbrl.nets.features import Features, goal_features
 from mbrl.nets.mlp import MLP
+from mbrl.nets.own import Net
 from mbrl.nets.scaling import Standardiser
 from mbrl.optim.adam import track
 from mbrl.replay.logged import logged_transitions
 from mbrl.replay.rewards import RewardScaler
 from mbrl.replay.transitions import Batch
 from mbrl_datasets.dataset import Dataset
+from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
 _ADOPTED_LOG_STD = -2.0
 
 
 @torch.no_grad()
-def adopt(learner: Learner, part: str, source: MLP) -> None:
+def adopt(learner: Learner, part: str, source: Net) -> None:
     """Copy a trained "actor" or "critic" into the learner's, and into its frozen copies.
 
     Deviations that only the learner's actor has start small, so that it behaves like the source.
     """
     module = learner.get_submodule(part)
-    net = module.get_submodule("net")
-    assert isinstance(net, MLP)
+    net: Any = module.get_submodule("net")
+    if not (isinstance(net, MLP) and isinstance(source, MLP)):
+        if (
+            getattr(net.spec, "network", None) != getattr(source.spec, "network", None)
+            or net.spec.sizes != source.spec.sizes
+        ):
+            raise MbrlError(
+                f"--from needs the {part}_network and the kind of algorithm that the policy was trained with."
+            )
+        for name in (part, f"target_{part}", f"first_{part}"):
+            if twin := getattr(learner, name, None):
+                twin.net.adopt(source)
+        return
     net.spec = msgspec.structs.replace(net.spec, activation=source.spec.activation, norm=source.spec.norm)
     for own, given in zip(net.parameters(), source.parameters(), strict=True):
         width = min(own.shape[-1], given.shape[-1])
@@ -61,9 +75,7 @@ def convert_values(learner: Learner, factor: float, shift: float) -> None:
         learner.log_temperature.add_(math.log(factor))
     for critic in learner.modules():
         if isinstance(critic, Critic):
-            weight, bias = critic.net.layers[-1]
-            weight.mul_(factor)
-            bias.mul_(factor).add_(shift)
+            critic.net.rescale(factor, shift)
 
 
 _GROWTH = 1.2  # they are fitted again whenever the data has grown by this factor

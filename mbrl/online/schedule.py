@@ -81,7 +81,7 @@ def make_sizes(
 ) -> Sizes:
     hidden, policy = config.hidden or usual_hidden, start.policy
     if start.actor is not None:
-        hidden = start.actor.spec.sizes[1:-1]
+        hidden = start.actor.spec.sizes[1:-1] or hidden  # a user's own network does not say
     discount = config.discount if config.discount is not None or policy is None else policy.info.discount
     features = goal_features(spaces)
     looks = 1 if features.goals else _LOOKS_PER_EPISODE  # a goal's reward waits at the episode's end
@@ -96,6 +96,7 @@ def make_sizes(
         discount=usual_discount if discount is None else discount,
         tau=tau,
         updates=updates,
+        parts=config.parts,
     )
 
 

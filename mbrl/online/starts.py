@@ -12,7 +12,7 @@ from mbrl.data.sources import Sources
 from mbrl.dynamics.loading import load_model
 from mbrl.dynamics.model import Model
 from mbrl.nets.controller import ActorController
-from mbrl.nets.mlp import MLP
+from mbrl.nets.own import Net
 from mbrl.policies.checks import check_fit, check_same_shapes, policy_input
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy
@@ -59,7 +59,7 @@ class WarmStart:
         return cls(loaded, model, policy, inputs)
 
     @property
-    def actor(self) -> MLP | None:
+    def actor(self) -> Net | None:
         return None if self.policy is None else self.policy.controller.get_submodule("net")  # type: ignore[return-value]
 
     @property

@@ -1,6 +1,7 @@
 """Gradient steps and target tracking."""
 
 from collections.abc import Iterable
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -42,7 +43,7 @@ class Adam(nn.Module):
             norms = torch.stack([gradient.square().flatten(1).sum(1) for gradient in gradients]).sum(0).sqrt()
             shrink = (max_norm / norms).clamp(max=1)
             gradients = [gradient * shrink.view(-1, *[1] * (gradient.ndim - 1)) for gradient in gradients]
-        _, steps, *moments = self.buffers()
+        _, steps, *moments = cast(Iterable[Tensor], self._buffers.values())  # buffers() takes as long as the step
         with torch.no_grad():
             steps += 1
             torch._fused_adamw_(

@@ -1,6 +1,7 @@
 """Where and how repeatably torch runs."""
 
 import contextlib
+import itertools
 from collections.abc import Iterator
 
 import torch
@@ -23,7 +24,7 @@ def resolve_device(name: str) -> torch.device:
 
 
 def device_of(module: torch.nn.Module) -> torch.device:
-    return next(module.parameters()).device
+    return next(itertools.chain(module.parameters(), module.buffers())).device
 
 
 @contextlib.contextmanager

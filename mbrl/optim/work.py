@@ -4,6 +4,7 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -29,12 +30,11 @@ class Work:
 
 
 def count_work(learner: nn.Module, update: Callable[[], object]) -> Work:
-    """Rehearse one update and add up what passed through the learner's MLPs."""
+    """Rehearse one update and add up what passed through the learner's MLPs and linear layers."""
     work = Work()
 
     def add(net: nn.Module, _inputs: object, output: Tensor) -> None:
-        assert isinstance(net, MLP)
-        sizes = net.spec.sizes
+        sizes: Any = net.spec.sizes if isinstance(net, MLP) else (net.in_features, net.out_features)
         passes = 3 if output.requires_grad else 1  # a backward pass costs two forward ones
         rows = passes * output.numel() // sizes[-1]
         work.layers += passes * (len(sizes) - 1)
@@ -43,7 +43,7 @@ def count_work(learner: nn.Module, update: Callable[[], object]) -> Work:
 
     with contextlib.ExitStack() as hooks, rehearsal(learner):
         for net in learner.modules():
-            if isinstance(net, MLP):
+            if isinstance(net, MLP | nn.Linear):
                 hooks.enter_context(net.register_forward_hook(add))
         update()
     return work

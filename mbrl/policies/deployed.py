@@ -10,7 +10,7 @@ from torch import Tensor
 
 from mbrl.nets.controller import ActorController, Controller
 from mbrl.nets.features import FeatureSpec
-from mbrl.nets.mlp import MLPSpec
+from mbrl.nets.mlp import MLP, MLPSpec
 
 # Float32 arithmetic is good to about 2e-6 of an action's size, and runtimes must agree to 1e-5.
 _LARGEST_FLOAT32_ACTION = 2.0
@@ -46,6 +46,7 @@ class PlainActor:
             return [_aligned(tensor.numpy(), dtype) for tensor in tensors]
 
         seen, bounds = controller.features.observation_scale, controller.features.action_scale
+        assert isinstance(controller.net, MLP)
         (*hidden, (weight, bias)), actions = controller.net.layers, controller.spaces.action_size
         self.mean, self.inverse_std = arrays(seen.mean, seen.inverse_std)
         self.hidden = [arrays(weight[0], bias[0, 0], torch.zeros(bias.shape[-1])) for weight, bias in hidden]
@@ -57,7 +58,7 @@ class PlainActor:
         """None for a controller that does more."""
         if type(controller) is not ActorController or controller.spaces.discrete_actions:
             return None
-        spec = controller.net.spec
+        spec = controller.net.spec  # that of a user's own network is of another type
         return cls(controller) if controller.features.spec == FeatureSpec() and spec == MLPSpec(spec.sizes) else None
 
     def act(self, observation: NDArray[np.float32]) -> NDArray[np.float32]:

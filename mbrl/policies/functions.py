@@ -1,10 +1,7 @@
 """Policies that are not saved folders: Python callables, and random play."""
 
-import contextlib
 import copy
 import inspect
-import pkgutil
-import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
@@ -12,8 +9,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from mbrl.envs.user_code import cause, fingerprint, import_from_here
+from mbrl.config.user_code import cause, fingerprint, import_code
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.text import brief
 
 if TYPE_CHECKING:
     from mbrl.policies.policy import Policy
@@ -38,18 +36,12 @@ class FunctionPolicy:
         if not (callable(function) or hasattr(function, "act")):
             raise MbrlError(f"The policy {self.name} cannot be called. Give a function of one observation, or a class.")
 
+    def __repr__(self) -> str:
+        return brief(self, name=self.name)
+
     @classmethod
     def named(cls, reference: str) -> "FunctionPolicy":
-        import_from_here()
-        try:
-            with contextlib.redirect_stdout(sys.stderr):
-                function = pkgutil.resolve_name(reference)
-        except Exception as error:
-            raise MbrlError(
-                f"Cannot import the policy {reference}: {cause(error).partition(' (pkgutil.py')[0]}. "
-                "Give module:callable, with the module installed or in the current folder."
-            ) from error
-        return cls(function, reference)
+        return cls(import_code(reference, "policy"), reference)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return (self.named, (self._reference,)) if self._reference else (type(self), (self.function,))

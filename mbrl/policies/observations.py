@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.labels import by_labels
 from mbrl_datasets.metadata import Spaces
 from mbrl_datasets.spaces import flatten_observations, images_text, value_leaves
 from mbrl_datasets.teams import agent_spaces
@@ -24,7 +25,7 @@ def as_rows(observations: Any, spaces: Spaces) -> NDArray[np.float32]:
         return rows.reshape(*batches[0], size)
     if isinstance(observations, Mapping):
         raise MbrlError(f"This policy takes {_wanted(spaces)}, not a dictionary. Pass the array.")
-    given = np.asarray(observations, np.float32)
+    given = np.asarray(by_labels(observations, spaces.observation_names), np.float32)
     if given.ndim in (1, 2) and given.shape[-1] == size:
         return given
     whole = spaces.image_shapes[0][1] if len(spaces.image_shapes) == 1 else (size,)

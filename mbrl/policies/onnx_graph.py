@@ -143,9 +143,10 @@ def _typical_observations(policy: Policy) -> NDArray[Any]:
     shape = (_CHECKED_STEPS, _CHECKED_ROWS, policy.spaces.observation_size)
     if policy.spaces.is_pixels:
         return np.random.default_rng(0).integers(256, size=shape, dtype=np.uint8)
-    assert isinstance(policy.controller, ActorController)
-    standard = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-    return policy.controller.features.observation_scale.restore(standard).numpy()
+    standard, controller = torch.randn(shape, generator=torch.Generator().manual_seed(0)), policy.controller
+    if isinstance(controller, ActorController):
+        standard = controller.features.observation_scale.restore(standard)
+    return standard.numpy()
 
 
 @contextlib.contextmanager

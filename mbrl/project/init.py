@@ -1,9 +1,13 @@
 """`init`: this repository's own pipeline, pointed at the user's data or environment."""
 
 import io
+import logging
+import os
 import shlex
 import shutil
 import subprocess
+import sys
+import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +16,12 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from mbrl.config.data import IMPORT
-from mbrl.runs.files import plain, replace_bytes, writing
+from mbrl.config.settings import ConfigSource
+from mbrl.data.sources import whole_source
+from mbrl.runs.files import hashes_in, plain, replace_bytes, writing
 from mbrl_datasets.errors import MbrlError
+
+logger = logging.getLogger(__name__)
 
 TEMPLATES = Path(__file__).parent
 _IGNORED = {
@@ -43,10 +51,15 @@ def init(
     folder: str | Path,
     dataset: str | Path | Sequence[str | Path] = (),
     *,
-    config: str | Path | None = None,
+    online: bool | None = None,
+    config: ConfigSource = None,
     **settings: Any,
 ) -> Project:
-    """Write a DVC project. `settings` are those of `import`; without `dataset`, data is collected from `env`."""
+    """Write a DVC project. `settings` are those of `import`; without `dataset`, data is collected from `env`.
+
+    A dataset is tracked with DVC, after being copied into the project if it lies outside. `online` adds the stages
+    that train in `env`, which a project with no dataset has by default.
+    """
     folder = Path(folder)
     sources = [str(source) for source in ([dataset] if isinstance(dataset, str | Path) else dataset)]
     defaults = IMPORT.resolve().as_dict()
@@ -59,8 +72,9 @@ def init(
     documents = {name: yaml.load(TEMPLATES / name) for name in ("dvc.yaml", "params.yaml")}
     stages, params = documents["dvc.yaml"]["stages"], documents["params.yaml"]
 
+    data: dict[str, Path] = {}  # where each file is now, by its name in the project
     if sources:
-        _import_instead(stages, sources, folder, "env" in given)
+        _import_instead(stages, [_in_project(source, folder, data) for source in sources], list(data), "env" in given)
         params["import"].update(given)
         del params["import"]["env"]
         del params["collect"]
@@ -70,33 +84,44 @@ def init(
         params["collect"]["env_args"] = given.get("env_args")
         del params["import"]
     if sources and "env" not in given:
+        if online:
+            raise MbrlError("--online trains in an environment. Name one with --env.")
         _without_environment(stages, params)
     else:
         params["env"] = given.get("env", params["env"])
         params["train-online"]["env_args"] = plain(given.get("env_args"))
+    if online is False or (online is None and sources):
+        del stages["train-online"], stages["evaluate-online"], params["train-online"]
 
     files = {".dvc/series.json": (TEMPLATES / "series.json").read_bytes()}
     for name, document in documents.items():
         yaml.dump(document, text := io.BytesIO())
         files[name] = text.getvalue()
     with writing(folder):
-        _write(folder, files)
+        _write(folder, files, data)
+    _track(folder, list(data))
     return Project(folder, list(stages))
 
 
-def _import_instead(stages: Any, sources: list[str], folder: Path, has_env: bool) -> None:
-    """The data stays where it is. Outside the project, it is named by its full path."""
-    names, files = [], []
-    for source in sources:
-        if Path(source).exists():
-            path, root = Path(source).resolve(), folder.resolve()
-            if root.is_relative_to(path) or path.is_relative_to(root / "outputs"):
-                raise MbrlError(f"{source} overlaps the project's outputs, which DVC deletes. Choose another folder.")
-            source = (path.relative_to(root) if path.is_relative_to(root) else path).as_posix()
-            files.append(source := source.replace("${", "\\${"))
-        elif not source.startswith(("d4rl:", "minari:")):
+def _in_project(source: str, folder: Path, data: dict[str, Path]) -> str:
+    """The source's name in the project. A file is also entered in `data`."""
+    if not Path(source).exists():
+        if not source.startswith(("d4rl:", "minari:")):
             raise MbrlError(f"{source} does not exist. Check the path given to --dataset.")
-        names.append(f"./{source}" if source.startswith("-") else source)
+        return source
+    path, root = whole_source(Path(source).resolve()), folder.resolve()
+    if root.is_relative_to(path) or path.is_relative_to(root / "outputs"):
+        raise MbrlError(f"{source} overlaps the project's outputs, which DVC deletes. Choose another folder.")
+    name = path.relative_to(root).as_posix() if path.is_relative_to(root) else f"data/{path.name}"
+    is_taken = (root / name).exists() and root / name != path and hashes_in(root / name) != hashes_in(path)
+    if data.setdefault(name, path) != path or is_taken:
+        raise MbrlError(f"{folder / name} would hold two different files. Rename {source}.")
+    return name
+
+
+def _import_instead(stages: Any, sources: list[str], tracked: list[str], has_env: bool) -> None:
+    files = [name.replace("${", "\\${") for name in tracked]
+    names = [("./" if name.startswith("-") else "") + name.replace("${", "\\${") for name in sources]
     stage = stages.pop("collect")
     start = "collect" if has_env else "collect --env ${env}"
     stage["cmd"] = stage["cmd"].replace(start, f"import {shlex.join(names)}", 1)
@@ -106,19 +131,22 @@ def _import_instead(stages: Any, sources: list[str], folder: Path, has_env: bool
 
 
 def _without_environment(stages: Any, params: Any) -> None:
-    """Nothing can be trained online, and the model scores the policy."""
-    del stages["train-online"], stages["evaluate-online"], params["train-online"], params["env"]
+    """The model scores the policy."""
+    del params["env"]
     stage = stages["evaluate-offline"]
     stage["cmd"] = stage["cmd"].replace("--env ${env}", "--dynamics outputs/model")
     stage["deps"].append("outputs/model")
 
 
-def _write(folder: Path, files: dict[str, bytes]) -> None:
+def _write(folder: Path, files: dict[str, bytes], data: dict[str, Path]) -> None:
     for name, content in files.items():
         if (folder / name).exists() and (folder / name).read_bytes() != content:
             raise MbrlError(
                 f"{folder / name} already exists, and is never replaced. Remove it, or name another folder."
             )
+    for name, path in data.items():
+        if not (folder / name).exists():
+            _copy(path, folder / name)
     for name, content in files.items():
         replace_bytes(folder / name, content)
     for name, patterns in _IGNORED.items():
@@ -130,3 +158,22 @@ def _write(folder: Path, files: dict[str, bytes]) -> None:
         has_git = subprocess.run(["git", "init", "--quiet"], cwd=folder, capture_output=True).returncode == 0
     if not (folder / ".dvc/config").exists():
         replace_bytes(folder / ".dvc/config", (_DVC_CONFIG + ("" if has_git else "    no_scm = true\n")).encode())
+
+
+def _copy(source: Path, target: Path) -> None:
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as temporary:
+        (shutil.copytree if source.is_dir() else shutil.copyfile)(source, copy := Path(temporary, "copy"))
+        copy.rename(target)
+
+
+def _track(folder: Path, names: list[str]) -> None:
+    """The project runs without this, so a failure is only reported."""
+    if not names:
+        return
+    command = ["dvc", "add", "--", *names]
+    quiet = os.environ | {"DVC_NO_ANALYTICS": "1"}
+    done = subprocess.run([sys.executable, "-m", *command], cwd=folder, env=quiet, capture_output=True, text=True)
+    if done.returncode:
+        cause = " ".join(done.stderr.split())[:300]
+        logger.warning("DVC does not track the data yet: %s. Run this in %s: %s", cause, folder, shlex.join(command))

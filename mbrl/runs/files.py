@@ -10,6 +10,7 @@ from typing import Any
 
 import msgspec
 
+from mbrl.config.settings import as_plain
 from mbrl_datasets.errors import MbrlError
 
 Writer = Callable[[Path], object]
@@ -61,7 +62,7 @@ def hashes_in(path: Path) -> dict[str, str]:
 
 def to_json(value: Any) -> bytes:
     """Compact JSON. NumPy values and paths are accepted, and NaN becomes null."""
-    return msgspec.json.encode(value, enc_hook=lambda leaf: leaf.tolist() if hasattr(leaf, "tolist") else str(leaf))
+    return msgspec.json.encode(value, enc_hook=as_plain)
 
 
 def pretty_json(value: Any) -> bytes:

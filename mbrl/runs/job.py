@@ -2,7 +2,7 @@
 
 import contextlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from mbrl.config.settings import Settings
+from mbrl.config.user_code import blaming, fingerprint, import_code
 from mbrl.runs.checkpoints import Checkpoint as Checkpoint
 from mbrl.runs.figures import Figure
 from mbrl.runs.files import Writer, plain, pretty_json, replace_bytes, to_json
@@ -26,6 +27,10 @@ logger = logging.getLogger(__name__)
 # These say where the work runs, not what comes of it.
 PLACEMENT_SETTINGS = frozenset({"workers", "scheduler"})
 
+# Takes the step and the named values of each point that is added to the curves.
+Callback = Callable[[int, Mapping[str, float]], object]
+Callbacks = Sequence[Callback | str] | Callback | str
+
 
 @dataclass(frozen=True)
 class Input:
@@ -36,7 +41,9 @@ class Input:
 class Job:
     """Made by `start_job`. If `done`, the result is already at --out, with these `metrics` and `figures`."""
 
-    def __init__(self, destination: Destination, identity: Identity | None = None) -> None:
+    def __init__(self, destination: Destination, identity: Identity | None = None, callbacks: Callbacks = ()) -> None:
+        several = [callbacks] if callable(callbacks) or isinstance(callbacks, str) else callbacks
+        self._callbacks = [import_code(each, "callback") for each in several]
         self.done = False
         self.metrics: dict[str, Any] = {}
         self.run = Run()
@@ -60,6 +67,13 @@ class Job:
     def log(self, values: Mapping[str, float], step: int) -> None:
         """Add a point to each named curve."""
         self.run.send("log", values=values, step=step)
+        for callback in self._callbacks if values else ():
+            import torch
+
+            # A callback is no part of the job's identity, so its random draws must not shift the run's.
+            gpus = range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0)
+            with blaming([callback]), torch.random.fork_rng(gpus):
+                callback(step, dict(values))
 
     def progress(
         self, description: str, total: float | None, done: float = 0
@@ -139,17 +153,26 @@ def start_job(
     destination: Destination | None = None,
     inputs: Mapping[str, Input] | None = None,
     extra: Mapping[str, Any] | None = None,
+    callbacks: Callbacks = (),
 ) -> contextlib.AbstractContextManager[Job]:
     """Start or resume a job. `extra` holds what else decides its result, as JSON values."""
-    job = Job(destination or Destination(), identify(command, settings, inputs or {}, extra or {}))
+    job = Job(destination or Destination(), identify(command, settings, inputs or {}, extra or {}), callbacks)
     return job._running(inputs or {})
 
 
 def identify(
     command: str, settings: Settings | Mapping[str, Any], inputs: Mapping[str, Input], extra: Mapping[str, Any]
 ) -> Identity:
-    values = {name: value for name, value in (plain(settings) | plain(extra)).items() if name not in PLACEMENT_SETTINGS}
+    given = settings.as_dict() | code_identity(settings.own_code()) if isinstance(settings, Settings) else settings
+    values = {name: value for name, value in (plain(given) | plain(extra)).items() if name not in PLACEMENT_SETTINGS}
     return Identity(command, __version__, values, {name: source.content_hash for name, source in inputs.items()})
+
+
+def code_identity(code: Sequence[Any]) -> dict[str, list[str]]:
+    """Tells a job that the user's algorithm, network or loss has changed."""
+    # In a notebook there is no file to read, and `build` leads to the learner's code.
+    builders = [each.build for each in code if isinstance(each, type) and hasattr(each, "build")]
+    return {"own_code": [fingerprint(each) for each in (*code, *builders)]} if code else {}
 
 
 def silent_job() -> Job:

@@ -1,6 +1,7 @@
 """Where a job may write, and how its result replaces what was there."""
 
 import contextlib
+import functools
 import logging
 import os
 import re
@@ -8,10 +9,11 @@ import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 
-from mbrl.runs.files import Writer, files_in, hashes_in, pretty_json, replace_bytes, to_json, writing
+from mbrl.runs.files import Writer, files_in, hashes_in, pretty_json, replace_bytes, replace_file, to_json, writing
 from mbrl.runs.folder import METRICS
 from mbrl.runs.record import RECORD_FILE, Identity, Record, attach_record, is_intact, read_record
 from mbrl_datasets.errors import MbrlError
@@ -19,6 +21,13 @@ from mbrl_datasets.errors import MbrlError
 logger = logging.getLogger(__name__)
 
 _OUR_ENTRIES = re.compile(r"lock|new|old|job-[0-9a-f]{16}")  # of OUT.partial/
+
+
+class Lasting(NamedTuple):
+    """Checkpoints of real steps, which are too dear to lose to an upgrade."""
+
+    pattern: str
+    settings: tuple[str, ...] | None = None  # those that must agree for the steps to hold; by default, all
 
 
 @dataclass(frozen=True)
@@ -37,6 +46,7 @@ class Destination:
     recognise: Callable[[Path], bool] | None = None
     again: bool = False  # run even if this very job has finished, and replace only its own result
     option: str = "--out"  # what messages call `out`
+    lasting: Lasting | None = None
 
     def check(self, inputs: Iterable[Path]) -> None:
         """Refuse, before any work, paths that would harm an input or each other."""
@@ -147,14 +157,34 @@ class Output:
         if self.has_checkpoints():
             logger.info("Resuming the unfinished work in %s.partial.", self.name)
         elif self._identity:
-            for other in sorted(self.partial.glob("job-*/identity.json")):
+            for file in sorted(self.partial.glob("job-*/identity.json")):
                 with contextlib.suppress(OSError, msgspec.DecodeError):
-                    if why := self._identity.differences(msgspec.json.decode(other.read_bytes(), type=Identity)):
+                    other = msgspec.json.decode(file.read_bytes(), type=Identity)
+                    if self._inherit(self._identity, other, file.parent):
+                        logger.info("Keeping the real steps that mbrl %s left in %s.partial.", other.version, self.name)
+                        break
+                    if why := self._identity.differences(other):
                         logger.warning("Not resuming the work in %s.partial: %s. Starting afresh.", self.name, why)
         with writing(self.work):
             for leftover in self.work.glob(".*"):
                 leftover.unlink()
         replace_bytes(self.work / "identity.json", to_json(self._identity))
+
+    def _inherit(self, own: Identity, other: Identity, work: Path) -> bool:
+        """Copy the real steps of the same job under another version."""
+        lasting = self._destination.lasting
+        if (
+            lasting is None
+            or other.version == own.version
+            or (other.command, other.inputs) != (own.command, own.inputs)
+        ):
+            return False
+        if any(other.settings.get(name) != own.settings.get(name) for name in lasting.settings or other.settings):
+            return False
+        files = sorted(work.glob(lasting.pattern))
+        for file in files:
+            replace_file(self.work / file.name, functools.partial(shutil.copyfile, file))
+        return bool(files)
 
     def publish(self, write: Writer, record: Record) -> None:
         new, old = self.partial / "new" / self.path.name, self.partial / "old"

@@ -13,6 +13,7 @@ from mbrl_datasets.errors import MbrlError
 _HEADINGS = {
     "real": "Real episodes",
     "candidates": "In the model",
+    "true-curves": "True learning curves, which decided nothing",
     "fqe": "Second opinion",
     "curves": "Training curves",
 }

@@ -10,7 +10,7 @@ from mbrl.runs.figures import Bar, Figure, Panel
 from mbrl.sweeps.points import Point, label
 from mbrl.sweeps.statistics import bootstrap_interval, interquartile_mean
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.text import figures_table
+from mbrl_datasets.text import brief, figures_table
 
 _SHOWN_POINTS = 30
 _MEASURES = {
@@ -33,6 +33,9 @@ class Trial:
 class Sweep:
     metrics: dict[str, Any]
     path: Path | None = None
+
+    def __repr__(self) -> str:
+        return brief(self, best=self.best, trials=len(self.metrics["trials"]), path=self.path)
 
     @property
     def best(self) -> dict[str, Any]:

@@ -67,8 +67,8 @@ class Runner:
             if trial.score is not None:
                 if not (state := self._slot(trial).load()):
                     raise MbrlError(f"The saved trial {trial.folder} is lost. Run the sweep again to repeat it.")
-                (folder / trial.folder).mkdir(parents=True)
                 for name, content in state["files"].items():
+                    (folder / trial.folder / name).parent.mkdir(parents=True, exist_ok=True)
                     (folder / trial.folder / name).write_bytes(content)
 
     def _gather(self, running: dict[futures.Future[Outcome], tuple[Trial, dict[str, Any]]], leave: int) -> None:

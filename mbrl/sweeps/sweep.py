@@ -8,6 +8,7 @@ from typing import Any
 
 from mbrl.api.fit_dynamics import fit_dynamics
 from mbrl.config.episodes import STEP_TIMEOUT
+from mbrl.config.settings import ConfigSource
 from mbrl.data.loading import load_input
 from mbrl.data.sources import Sources
 from mbrl.dynamics.loading import load_model
@@ -17,7 +18,7 @@ from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvSource
 from mbrl.policies.checks import check_same_shapes
 from mbrl.runs.executor import open_executor
-from mbrl.runs.job import Destination, identify, start_job
+from mbrl.runs.job import Destination, code_identity, identify, start_job
 from mbrl.runs.record import Identity, is_intact, read_record
 from mbrl.runs.recorder import write_plots
 from mbrl.sweeps.request import Request, extends, same_trials
@@ -38,7 +39,7 @@ def sweep(
     *,
     dynamics: Model | str | Path | None = None,
     force: bool = False,
-    config: str | Path | None = None,
+    config: ConfigSource = None,
     metrics: str | Path | None = None,
     plots: str | Path | None = None,
     **settings: Any,
@@ -55,7 +56,7 @@ def sweep(
     environment = _environment(request, data)
     inputs = {} if source is None else {"dataset": source}
     inputs |= {} if model is None else {"dynamics": model.as_input()}
-    extra = {"command": command, "fixed": request.fixed, "environment": environment}
+    extra = {"command": command, "fixed": request.fixed, "environment": environment} | code_identity(request.own_code)
     path = None if out is None else Path(out)
     identity = identify("sweep", chosen, inputs, extra)
     earlier, replaces = _earlier_trials(path, identity, force) if path else ({}, force)

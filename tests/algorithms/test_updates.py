@@ -65,7 +65,7 @@ def test_a_stacked_member_trains_like_a_lone_one(build, algo):
         assert "snapshot" in name or second_member(stack, lone)[name] == approx(array, rel=1e-3, abs=1e-4), name
     assert all((get_weights(lone)[name] != start[name]).any() for name in trained if name.startswith("learner"))
     for name, loss in lone_losses.items():
-        assert stack_losses[name][1].item() == approx(loss.item(), rel=1e-3, abs=1e-5)
+        assert stack_losses[name][-1].item() == approx(loss.item(), rel=1e-3, abs=1e-5)
 
 
 @pytest.mark.parametrize("algo", STACKED)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import mbrl
-from helpers import refusal, run_json, shared
+from helpers import refusal, run_json
 
 ENV = "Pendulum-v1"
 HOSTILE = "<img src=x onerror=alert(1)> $a_1$ {{7*7}}"
@@ -35,7 +35,7 @@ def work(tmp_path_factory):
     """A log, its model, a barely trained clone and a good policy with its report."""
     folder = tmp_path_factory.mktemp("compare")
     dataset = folder / "log.h5"
-    mbrl.import_dataset(shared("d3rlpy-1x/pendulum_v1.1.0.h5"), dataset)
+    mbrl.collect(ENV, dataset, steps=20_000)
     mbrl.fit_dynamics(dataset, folder / "model", device="cpu")
     mbrl.train_offline(dataset, folder / "clone", algo="bc", updates=1)
     mbrl.train_offline(dataset, folder / "good", dynamics=folder / "model", alpha=10, report=folder / "good.html")
@@ -134,3 +134,16 @@ def test_mistakes_are_refused_before_any_work(work, tmp_path):
             mbrl.compare(policies, **options)
     assert notes.read_text() == "mine"
     assert "missing" in refusal("compare", "clone", "missing", "--dynamics", "model", cwd=work)
+
+
+@pytest.mark.parametrize("plant", [False, True])
+def test_compare_gives_the_table_that_train_offline_did(drift, drift_model, plant):
+    small = {"updates": 100, "gradient_updates": 20} if plant else {}
+    trained = mbrl.train_offline(drift, dynamics=drift_model, plant=plant, **small)
+    compared = mbrl.compare(trained.candidates, dataset=drift, dynamics=drift_model, plant=plant, fqe=False)
+
+    rows = {row["name"]: row for row in compared.metrics["candidates"]}
+    for row in trained.metrics["candidates"]:
+        for column in ("estimated_return", "score", "outside_data", "actuator_travel", "chosen"):
+            assert rows[row["name"]][column] == pytest.approx(row[column], rel=1e-4, abs=1e-6), (row["name"], column)
+    assert compared.metrics["verdict"] == trained.metrics["verdict"]

@@ -15,6 +15,7 @@ from mbrl.nets.scaling import ActionScale
 from mbrl.offline.sizing import has_better_episodes
 from mbrl.policies.functions import FunctionPolicy
 from mbrl.selection.behaviour import BehaviourModel
+from mbrl.selection.scores import student_95
 from mbrl.selection.scoring import by_start, cautious_reward, simulate
 from mbrl.selection.select import Candidate, Judge, gain, scores, select
 from mbrl_datasets.metadata import numbered_spaces
@@ -187,3 +188,8 @@ def test_departing_wears_away_later_reward_as_far_as_the_model_errs(drift_model,
 
 def never_ending(step):
     return step._replace(termination=torch.zeros_like(step.termination))
+
+
+@pytest.mark.parametrize(("degrees", "exact"), [(1, 12.706205), (2, 4.302653), (9, 2.262157), (10**6, 1.959966)])
+def test_intervals_use_student_s_quantile(degrees, exact):
+    assert student_95(degrees) == pytest.approx(exact, rel=1e-5)

@@ -7,6 +7,7 @@ import mbrl
 from helpers import refusal, run, run_json, shared
 from mbrl.config.algorithms import TRAIN_OFFLINE
 from mbrl.offline import budget
+from mbrl.runs.files import hashes_in
 from mbrl_datasets.metadata import numbered_spaces
 from mbrl_datasets.storage import write_dataset
 
@@ -83,8 +84,7 @@ def test_the_command_writes_the_same_bytes_and_knows_when_it_is_done(drift, drif
     assert metrics["updates"] == 300 and metrics["updates_per_second"] > 0
     assert [row["name"] for row in metrics["candidates"] if row["chosen"]] == [metrics["chosen"]]
     assert "about" in printed.stderr and "<- chosen" in printed.stdout and "Next: mbrl" in printed.stdout
-    for file in (tmp_path / "first").iterdir():
-        assert file.read_bytes() == (tmp_path / "second" / file.name).read_bytes()
+    assert hashes_in(tmp_path / "first") == hashes_in(tmp_path / "second")
     assert "up to date" in run(*command, "first", cwd=tmp_path).stderr
     assert pushes_towards_zero(mbrl.load_policy(tmp_path / "first"))
 

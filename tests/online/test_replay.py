@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
-from mbrl.algorithms.values import replay_loss
+from mbrl.algorithms.values import critic_loss, replay_loss
 from mbrl.collection.episodes import Episode
 from mbrl.collection.recordings import to_dataset
 from mbrl.config.online import DDPGConfig
@@ -154,7 +154,7 @@ def test_the_loss_is_weighted_and_twins_errors_do_not_cancel():
     batch = buffer.sample(50)
     is_rare = batch.reward == 0
     errors = torch.where(is_rare, 9.0, 1.0)
-    loss = replay_loss(batch, torch.stack([errors, -errors])[:, None], torch.zeros(50))
+    loss = replay_loss(critic_loss, batch, torch.stack([errors, -errors])[:, None], torch.zeros(50))
     # P is 1/5 and 4/5, so the weights are 1 and 1/2.
     assert loss.item() == pytest.approx(2 * torch.where(is_rare, 81, 0.5).mean().item())
     np.testing.assert_allclose(shares(buffer, 2), [0.75, 0.25], atol=0.01)

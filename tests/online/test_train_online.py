@@ -2,6 +2,7 @@ import signal
 from pathlib import Path
 
 import gymnasium
+import msgspec
 import numpy as np
 import pytest
 import torch
@@ -117,6 +118,18 @@ def test_fine_tuning_starts_from_the_policy_and_ends_above_it(random_data):
         POINT, from_policy=cloned, dataset=random_data, algo="ddpg", steps=200, critic_updates=200
     )
     assert score(tuned) > score(cloned) + 3
+
+
+def test_fine_tuning_keeps_the_exploration_and_the_time_step():
+    settings = {"algo": "ppo", "keep_best": False, "eval_episodes": 0}
+    first = mbrl.train_online(POINT, steps=2048, learning_rate=0.02, **settings)
+    first.info = msgspec.structs.replace(first.info, step_seconds=2.5)
+    second = mbrl.train_online(POINT, from_policy=first, steps=64, learning_rate=1e-9, **settings)
+
+    fresh = mbrl.train_online(POINT, steps=64, learning_rate=1e-9, **settings)
+    assert second.controller.deviations == pytest.approx(first.controller.deviations, rel=1e-4)
+    assert fresh.controller.deviations != pytest.approx(first.controller.deviations, rel=0.05)
+    assert second.info.step_seconds == 2.5
 
 
 def _only_critic(updates):

@@ -55,6 +55,8 @@ def test_dvc_reruns_only_what_changed_and_compares_experiments(tmp_path):
     assert stages_run(call(project, "dvc", "repro")) == set(stages)
     assert stages_run(call(project, "dvc", "repro")) == set()
 
+    assert max(map(len, call(project, "dvc", "metrics", "show").splitlines())) <= 100
+
     call(project, "git", "config", "user.name", "Test")
     call(project, "git", "config", "user.email", "test@example.com")
     call(project, "git", "add", ".")
@@ -86,16 +88,32 @@ def test_a_project_runs_on_a_file_with_no_environment(tmp_path):
     assert stages_run(call(project, "dvc", "repro")) == {"import", "fit-dynamics", "train-offline", "evaluate-offline"}
     assert json.loads((project / "metrics/dataset.json").read_text())["episodes"] == 30
     assert json.loads((project / "metrics/evaluate-offline.json").read_text())["mean_return"] < 0
+    assert max(map(len, call(project, "dvc", "metrics", "show").splitlines())) <= 100
 
 
 def test_the_environment_and_its_arguments_reach_every_stage(tmp_path):
     (tmp_path / "log.h5").touch()
-    mbrl.init(tmp_path, tmp_path / "log.h5", env="plant:Oven-v0", env_args={"size": 2})
+    mbrl.init(tmp_path, tmp_path / "log.h5", env="plant:Oven-v0", env_args={"size": 2}, online=True)
     stages, params = YAML().load(tmp_path / "dvc.yaml")["stages"], YAML().load(tmp_path / "params.yaml")
 
     assert stages["import"]["cmd"].startswith("mbrl import log.h5 --env ${env} ")
     assert params["env"] == "plant:Oven-v0"
     assert params["import"]["env_args"] == params["train-online"]["env_args"] == {"size": 2}
+
+
+def test_a_dataset_is_tracked_by_dvc_and_brings_no_online_stage(tmp_path):
+    project = tmp_path / "project"
+    mbrl.collect("Pendulum-v1", tmp_path / "log.h5", steps=200)
+    stages = run_json("init", project, "--dataset", tmp_path / "log.h5", "--env", "Pendulum-v1")["stages"]
+
+    assert stages == ["import", "fit-dynamics", "train-offline", "evaluate-offline"]
+    untracked = call(project, "git", "status", "--short", "--untracked-files").split()
+    assert "data/log.h5.dvc" in untracked
+    assert "data/log.h5" not in untracked
+    (project / "data/log.h5").unlink()
+    call(project, "dvc", "checkout", "data/log.h5.dvc")
+    assert (project / "data/log.h5").read_bytes() == (tmp_path / "log.h5").read_bytes()
+    assert "Name one with --env" in refusal("init", tmp_path / "other", "--dataset", tmp_path / "log.h5", "--online")
 
 
 def test_init_keeps_what_is_there(tmp_path):
@@ -126,3 +144,4 @@ def test_the_wheel_carries_the_pipeline(tmp_path):
     with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
         for name in ("dvc.yaml", "params.yaml", ".dvc/series.json"):
             assert wheel.read(f"mbrl/project/{Path(name).name}") == (ROOT / name).read_bytes()
+        assert {"mbrl/__init__.pyi", "mbrl/config/__init__.pyi", "mbrl/py.typed"} <= set(wheel.namelist())

@@ -122,6 +122,20 @@ def test_the_condensed_model_follows_the_ensemble(dataset, model):
     )
 
 
+def test_the_condensed_model_is_noisier_where_the_ensemble_is(model, monkeypatch):
+    with seeded(0, model.device):
+        held = DownsampledModel(model, 5)
+        state = model.step(model.starts(8), torch.full((8, 1), 35.0)).state
+
+    def noise(factor):
+        monkeypatch.setattr(type(model.uncertainty), "factor", lambda *_: torch.tensor(factor))
+        with seeded(0, model.device):
+            return torch.stack(held.noise(held.point(state), state.observation, torch.full((5, 8, 1), 35.0), 1))
+
+    assert noise(1.0).any()
+    torch.testing.assert_close(noise(3.0), 3 * noise(1.0))
+
+
 def test_runs_get_new_set_points_and_disturbances_within_the_setting(model):
     scenario = identify_plant(model, None, PlantSettings(disturbance=0.1)).scenario
     with seeded(0, model.device):

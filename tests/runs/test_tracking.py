@@ -10,6 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from helpers import run_json
 from runs.servers import eventually, free_port, is_listening
 
 ON = {"MBRL_TRACKING": "on"}
@@ -42,6 +43,19 @@ def test_a_run_is_logged_whole_at_the_project_root(counting_job):
     assert dict(query("select key, value from metrics where step = 0", database)) == {"count": 5, "seconds": 0.5}
     assert {path.name for path in root.glob("mlruns/*/artifacts/*")} == {"curve.png", "metrics.json", "settings.json"}
     assert list(Path().iterdir()) == [root]
+
+
+def test_an_offline_run_logs_its_recipe_and_each_candidate_s_curves(dataset):
+    metrics = run_json("train-offline", dataset, "--updates", 50, "--out", "out", env=os.environ | ON)
+    eventually(lambda: statuses() == {"out": "FINISHED"})
+
+    params, recipe = dict(query("select key, value from params")), json.loads(Path("out/recipe.json").read_text())
+    assert [json.loads(path.read_text()) for path in Path().glob("mlruns/*/artifacts/recipe.json")] == [recipe]
+    for name in ("learning_rate", "tau", "discount"):
+        assert float(params[name]) == float(params[f"td3bc/{name}"]) == recipe["learners"]["td3bc"]["settings"][name]
+    curves = dict(query("select key, max(step) from metrics group by key"))
+    for row in metrics["candidates"]:
+        assert curves[f"{Path(row['path']).name}/{'actor' if 'alpha' in row['name'] else 'cloning'}_loss"] == 50
 
 
 def test_eight_commands_share_a_new_store(counting_job):

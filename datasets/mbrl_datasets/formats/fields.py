@@ -34,8 +34,7 @@ def find_fields(group: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, 
     """Each field's node in a store's tree. The user's `keys` come first."""
     fields = {}
     for field, path in keys.items():
-        named = next((name for name in SPELLINGS if _stem(field) in _spellings(name)), None)
-        if named is None:
+        if (named := field_spelled(field)) is None:
             raise MbrlError(f"--key cannot map '{field}'. Choose from: {', '.join(SPELLINGS)}.")
         node: Any = group
         for part in path.strip("/").split("/"):
@@ -48,6 +47,10 @@ def find_fields(group: Mapping[str, Any], keys: Mapping[str, str]) -> dict[str, 
         if spelling := next((stem for stem in _spellings(field) if stem in stems), None):
             fields.setdefault(field, stems[spelling])
     return fields
+
+
+def field_spelled(word: str) -> str | None:
+    return next((field for field in SPELLINGS if _stem(word) in _spellings(field)), None)
 
 
 def _spellings(field: str) -> list[str]:

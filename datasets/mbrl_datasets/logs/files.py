@@ -221,14 +221,20 @@ def _cell_text(value: Any) -> str:
 
 
 def _parquet_table(path: Path) -> Table:
-    import pyarrow as pa
     from pyarrow import parquet
 
     file = parquet.ParquetFile(path)
     require_shape("The table", file.metadata.num_rows, file.metadata.num_columns)
     groups = map(file.metadata.row_group, range(file.num_row_groups))
     require_memory(32 * sum(group.column(index).num_values for group in groups for index in range(group.num_columns)))
-    table, names, columns = file.read(), [], []
+    return arrow_table(file.read())
+
+
+def arrow_table(table: Any) -> Table:
+    """A column of equally long lists becomes numbered columns."""
+    import pyarrow as pa
+
+    names, columns = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if not pa.types.is_nested(column.type):
             names.append(name.strip())

@@ -85,6 +85,10 @@ def read_log(path: Path, kind: str, options: ReadOptions) -> Recording:
     table = read_table(path, kind, options)
     if not options.observation or not options.action:
         raise columns_needed(table, path)
+    return read_steps(table, "csv" if kind == "text" else kind, options)
+
+
+def read_steps(table: Table, format_name: str, options: ReadOptions) -> Recording:
     choice = Choice(table, options)
     log, step = _unbroken_log(table, choice, options)
     _refuse_copies(log, choice)
@@ -107,7 +111,7 @@ def read_log(path: Path, kind: str, options: ReadOptions) -> Recording:
     _warn_of_lost_precision(log, choice)
     roles: tuple[Role, ...] = ("state", "context", "setpoint")
     recording = Recording(
-        format="csv" if kind == "text" else kind,
+        format=format_name,
         spaces=Spaces(
             observation_names=choice.named(*roles),
             observation_roles=tuple(role for role in roles for _ in choice.named(role)),
