@@ -26,7 +26,7 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/sphinx-build --fail-on-warning --keep-going --quiet docs docs/_build
 
-# Rewrite params.yaml and docs/settings.md after changing a config.
+# Rewrite params.yaml and docs/reference/settings.md after changing a config.
 settings: $(VENV)/.installed-dev
 	$(BIN)/python -m mbrl.project.listings
 

@@ -1,6 +1,6 @@
 """The online learners with default settings. Usage: online.py [race] [lander] [hindsight] [replay]
 
-Scores are means of 100 episodes from seed 1000. Each part also draws its curves into docs/learners/.
+Scores are means of 100 episodes from seed 1000. Each part also draws its curves into docs/images/.
 """
 
 import sys
@@ -39,7 +39,7 @@ def curve(label, tests, value=lambda test: test["mean_return"], style="solid"):
 
 
 def draw(name, *panels):
-    (ROOT / "docs" / "learners" / f"{name}.png").write_bytes(to_png(Figure(list(panels))))
+    (ROOT / "docs" / "images" / f"{name}.png").write_bytes(to_png(Figure(list(panels))))
 
 
 def train_process(algo, env, steps, seed, *options):

@@ -38,7 +38,7 @@ def plot(algo, out, steps, last, at_random):
     for label, share in (("random", 1), ("a third of that", 1 / 3)):
         lines.append(Line(label, [0, steps], [share * at_random] * 2, "dashed"))
     figure = Figure([Panel("Final distance to the goal", "real steps", lines=lines)], columns=1)
-    (ROOT / "docs" / "learners" / f"{algo}.png").write_bytes(to_png(figure))
+    (ROOT / "docs" / "images" / f"{algo}.png").write_bytes(to_png(figure))
 
 
 def measure(algo, label, *options):

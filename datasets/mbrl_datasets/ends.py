@@ -1,4 +1,4 @@
-"""Why each episode ended, and which next observations are real. docs/datasets.md states the rules."""
+"""Why each episode ended, and which next observations are real. docs/reference/sources.md states the rules."""
 
 import dataclasses
 

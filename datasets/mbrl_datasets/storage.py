@@ -1,4 +1,4 @@
-"""Our own dataset file: one flat HDF5 file with D4RL's keys. docs/formats.md describes it."""
+"""Our own dataset file: one flat HDF5 file with D4RL's keys. docs/reference/formats.md describes it."""
 
 from pathlib import Path
 

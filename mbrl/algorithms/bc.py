@@ -13,12 +13,12 @@ from mbrl.replay.transitions import Sampler
 
 
 def cloning_loss(action: Tensor, logged_action: Tensor) -> Tensor:
-    """mean (μ(s) − a)², one loss per member. Shapes: [*members, batch, actions]."""
+    """mean (μ(s) − a)², one loss per member. Shapes: `[*members, batch, actions]`."""
     return (action - logged_action).square().mean((-2, -1))
 
 
 def discrete_cloning_loss(logits: Tensor, logged_action: Tensor) -> Tensor:
-    """−mean log π(a|s), one loss per member. Shapes: [*members, batch, choices] and [*members, batch, 1]."""
+    """−mean log π(a|s), one loss per member. Shapes: `[*members, batch, choices]` and [*members, batch, 1]."""
     return -logits.log_softmax(-1).gather(-1, logged_action.long()).mean((-2, -1))
 
 

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True, kw_only=True)
 class Sizes:
-    """The settings that follow the data, filled in. Online loops build the same learners from these."""
+    """The settings that follow the data, filled in: `features`, `actions`, `hidden`, `batch_size`, `tau` and so on."""
 
     features: int
     actions: int
@@ -69,6 +69,8 @@ class Sizes:
 
 @dataclass(frozen=True)
 class Task:
+    """The `sizes`, the `dataset`, and any fitted `model` with the `scenario` in which candidates are judged."""
+
     sizes: Sizes
     dataset: Dataset
     features: Features

@@ -15,7 +15,7 @@ def td_target(reward: Tensor, discount: Tensor, next_value: Tensor) -> Tensor:
 
 
 def critic_loss(q: Tensor, target: Tensor) -> Tensor:
-    """Σ over twins of mean (Q − y)². One loss per member. Shapes: q [twins, *members, batch]."""
+    """Σ over twins of mean (Q − y)². One loss per member. Shapes: q `[twins, *members, batch]`."""
     return (q - target).square().mean(-1).sum(0)
 
 
@@ -34,7 +34,7 @@ def smoothed_action(action: Tensor, noise: Tensor, clip: float) -> Tensor:
 
 
 def advantage_weights(advantage: Tensor, sharpness: Tensor | float, limit: float, standardise: bool) -> Tensor:
-    """w = min(exp(β·A), limit), with no gradient. Shapes: [*members, batch].
+    """w = min(exp(β·A), limit), with no gradient. Shapes: `[*members, batch]`.
 
     With `standardise`, A is in deviations from its batch mean, so β means the same for every reward.
     """

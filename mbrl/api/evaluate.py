@@ -34,6 +34,8 @@ _PLOTTED_EPISODES = 1000
 
 @dataclass(frozen=True)
 class Evaluation:
+    """Undiscounted returns, in an environment or a model. `metrics` holds what `--json` prints."""
+
     metrics: dict[str, Any]
 
     def __repr__(self) -> str:

@@ -54,6 +54,8 @@ PAPER: Mapping[str, Any] = {
 
 
 class OfflineConfig(PlantSettings, tag_field="algo", frozen=True):
+    """The settings of an offline algorithm. A subclass adds its own as typed fields, and overrides `build`."""
+
     preset: Annotated[str | None, about("paper: the published recipe, with one candidate and no selection.")] = None
     updates: Annotated[Count | None, about("Critic updates per candidate. Follows the data.")] = None
     hidden: Annotated[Layers | None, about("Hidden layer widths, such as [256,256]. Follows the data.")] = None

@@ -147,6 +147,8 @@ class ReplayConfig(OnlineConfig, frozen=True):
 
 
 class OffPolicyConfig(ReplayConfig, frozen=True):
+    """The settings of an online learner with a replay. A subclass adds typed fields, and overrides `build`."""
+
     hindsight: Annotated[bool, about("In a goal environment, also replay steps with goals that were reached.")] = False
     hindsight_goals: Annotated[Positive, about("k: such steps for each one with its own goal.")] = 8.0
     actor_network: ActorNetwork = None

@@ -291,6 +291,7 @@ class Model(nn.Module):
         write_folder(folder, "model", self.config(), get_weights(self))
 
     def save(self, path: str | Path, *, force: bool = False) -> None:
+        """Write a folder that `load_model` opens."""
         save_output(Destination(path, force), self.write, self.metrics)
         self.path = Path(path)
 
@@ -301,6 +302,7 @@ class Model(nn.Module):
         return predict(self, observations, actions)
 
     def as_env(self, steps: int | None = None, noise: bool = True) -> "ModelEnv":
+        """A Gymnasium environment whose episodes last at most `steps`."""
         from mbrl.dynamics.env import ModelEnv
 
         return ModelEnv(self, steps, noise)

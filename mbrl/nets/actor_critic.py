@@ -11,7 +11,7 @@ from mbrl.nets.own import Body, make_net
 
 
 class Actor(nn.Module):
-    """Deterministic: [*members, batch, features] to [*members, batch, actions]."""
+    """Deterministic: `[*members, batch, features]` to `[*members, batch, actions]`."""
 
     def __init__(self, features: int, actions: int, body: Body, members: tuple[int, ...] = ()) -> None:
         super().__init__()
@@ -22,7 +22,7 @@ class Actor(nn.Module):
 
 
 class Critic(nn.Module):
-    """Independent action values, shaped [twins, *members, batch]."""
+    """Independent action values, shaped `[twins, *members, batch]`."""
 
     def __init__(
         self,
@@ -42,7 +42,7 @@ class Critic(nn.Module):
         return self.net(inputs, twin).squeeze(-1)
 
     def of_each(self, features: Tensor, actions: Tensor) -> Tensor:
-        """[batch, features] and [*members, batch, count, actions] to [twins, *members, batch, count]."""
+        """[batch, features] and `[*members, batch, count, actions]` to `[twins, *members, batch, count]`."""
         return self.net(actions.flatten(-3, -2), shared=features).squeeze(-1).unflatten(-1, actions.shape[-3:-1])
 
 

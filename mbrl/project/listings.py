@@ -1,4 +1,4 @@
-"""Writes params.yaml and docs/settings.md from the typed configs: `python -m mbrl.project.listings`."""
+"""Writes params.yaml and docs/reference/settings.md from the typed configs: `python -m mbrl.project.listings`."""
 
 import importlib
 import pkgutil
@@ -84,7 +84,7 @@ def _text(value: Any) -> str:
     return "" if value in (None, (), {}) else value if isinstance(value, str) else to_json(value).decode()
 
 
-LISTINGS = {"params.yaml": params_yaml, "docs/settings.md": settings_page}
+LISTINGS = {"params.yaml": params_yaml, "docs/reference/settings.md": settings_page}
 
 if __name__ == "__main__":
     for file, render in LISTINGS.items():

@@ -9,7 +9,10 @@ from torch import Tensor
 
 
 class Batch(NamedTuple):
-    """Vectors are [..., batch, size] and scalars [..., batch]. Actions are in [-1, 1]."""
+    """Transitions of `features`, `action`, `reward`, `next_features` and `discount`, which is 0 after a termination.
+
+    Vectors are [..., batch, size] and scalars [..., batch]. Actions are in [-1, 1].
+    """
 
     features: Tensor
     action: Tensor
