@@ -16,6 +16,7 @@ from mbrl.dynamics.coverage import Coverage
 from mbrl.dynamics.network import LATENT_LIMIT, Network
 from mbrl.dynamics.outcomes import Head
 from mbrl.dynamics.spec import ModelInfo, ModelSpec, Trust
+from mbrl.dynamics.spheres import OntoSpheres
 from mbrl.dynamics.state import State, Step
 from mbrl.dynamics.uncertainty import Uncertainty
 from mbrl.dynamics.windows import StoredWindows, cycled, logged_window
@@ -58,6 +59,7 @@ class Model(nn.Module):
         self.head = Head(spec, self.network.action_size) if has_head else None
         self.uncertainty = Uncertainty(spec, self.network.ports.inputs)
         self.coverage, self.windows = Coverage(), StoredWindows()
+        self.onto_spheres = OntoSpheres(spec) if spec.spheres else None
         self.expression = RewardExpression(spec.reward_expression) if spec.reward_expression else None
         states, replayed = spec.spaces.columns("state"), spec.spaces.columns("context", "setpoint")
         self.register_buffer("replayed", torch.tensor(replayed, dtype=torch.long), persistent=False)
@@ -185,6 +187,8 @@ class Model(nn.Module):
         if noise:
             process, sensor = self.uncertainty.draw(latent, drive, generator, copies)
             following = following + process * std
+        if self.onto_spheres:
+            following = self.onto_spheres(following)
         following = following.clamp(self.low, self.high)
         if self.history:
             sensor = sensor if noise else torch.zeros_like(error)

@@ -15,6 +15,7 @@ from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import Evidence
 from mbrl.dynamics.response import doubtful_actuators
 from mbrl.dynamics.schedule import FitSchedule, history_schedules, one_step_schedule
+from mbrl.dynamics.spheres import find_spheres
 from mbrl.dynamics.training import Trainer
 from mbrl.dynamics.trust import assess
 from mbrl.dynamics.windows import room, subsample
@@ -39,7 +40,7 @@ class Search:
         _check_fittable(dataset, settings)
         self.dataset, self.settings, self.trainer = dataset, settings, Trainer(dataset, settings, job)
         self.held, self.by_episode = hold_out(dataset, settings.holdout, settings.seed)
-        self.schedules = [one_step_schedule(dataset, settings)]
+        self.schedules, self.spheres = [one_step_schedule(dataset, settings)], find_spheres(dataset)
         self.candidates: list[dict[str, float]] = []
 
     def checked_model(self) -> tuple[Model, Evidence]:
@@ -91,7 +92,8 @@ class Search:
             model.trust = msgspec.structs.replace(model.trust, verdict="gain sign varies", reason=reason)
 
     def _fit(self, name: str, schedules: list[FitSchedule]) -> tuple[Model, Evidence]:
-        model = self.trainer.new_model(schedules[0])
+        spec = msgspec.structs.replace(schedules[0].spec, spheres=self.spheres)
+        model = self.trainer.new_model(schedules[0]._replace(spec=spec))
         for stage, schedule in enumerate(schedules):
             self.trainer.dynamics(f"{name}-longer" if stage else name, model, schedule, ~self.held)
         evidence = replaying.gather_evidence(model, self.dataset, self.held)

@@ -12,6 +12,14 @@ Verdict = Literal["usable", "too little data", "no better than its baseline", "g
 RewardSource = Literal["none", "expression", "joint", "head", "trees"]
 
 
+class Sphere(msgspec.Struct, frozen=True):
+    """Σ ((x − centre) / radii)² = 1, over these of the state columns."""
+
+    columns: tuple[int, ...]
+    centre: tuple[float, ...]
+    radii: tuple[float, ...]
+
+
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that decides the shapes of the weights."""
 
@@ -29,6 +37,7 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     terminates: bool = False
     head_reads_next: bool = True  # false when the log lacks the observation after a termination
     noise_varies: bool = False  # whether a network scales the noise by state and action
+    spheres: tuple[Sphere, ...] = ()  # on which predicted states are kept
 
 
 class ModelInfo(msgspec.Struct, frozen=True, kw_only=True):
