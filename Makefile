@@ -6,7 +6,7 @@ export PATH := $(abspath $(VENV))/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 BIN := $(VENV)/bin
 
-.PHONY: demo test lint docs settings peers
+.PHONY: demo test lint docs lowest settings peers
 
 # Collect data, fit a model, train offline and online, and score both controllers.
 # It runs in a project of its own, since the lock file and the metrics differ from one CPU to another.
@@ -26,6 +26,13 @@ lint: $(VENV)/.installed-dev
 docs: $(VENV)/.installed-dev
 	$(BIN)/sphinx-build --fail-on-warning --keep-going --quiet docs docs/_build
 
+# Run the tests on the lowest versions that pyproject.toml allows. torch stays at its pin.
+lowest:
+	test -x .venv-lowest/bin/python || $(PYTHON) -m venv .venv-lowest
+	sed -nE '/^\[project\]/,/^dev =/p' pyproject.toml | grep -oE '"[a-z][^" ]*>=[0-9.]+"' | grep -v '"torch>' \
+	    | sed -E 's/"//g; s/\[.*\]//; s/>=/==/' > .venv-lowest/lowest.txt
+	$(MAKE) test VENV=.venv-lowest PIP_ARGS='--constraint .venv-lowest/lowest.txt'
+
 # Rewrite params.yaml and docs/reference/settings.md after changing a config.
 settings: $(VENV)/.installed-dev
 	$(BIN)/python -m mbrl.project.listings
@@ -37,7 +44,7 @@ peers: .venv-peers/.installed
 $(VENV)/.installed-%: pyproject.toml constraints.txt
 	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
 	$(BIN)/python -m pip install --quiet --requirement constraints.txt
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[$*]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt $(PIP_ARGS) --editable '.[$*]'
 	touch $@
 
 .venv-peers/.installed: benchmarks/peers-requirements.txt constraints.txt

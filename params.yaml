@@ -34,6 +34,7 @@ import:
   time_limit: null  # Steps after which an episode timed out.
   keys: null  # Which array holds a field, as in observations=x.
   reward_row: null  # The row of an action's reward: same or next.
+  action_scale: null  # real, or unit: clip stored actions to ±1, then map them to the bounds.
   subset: null  # The robomimic mask to read, such as train.
   action_timing: null  # Whether a row's action came after (as usual) or before its measurement.
   step_seconds: null  # Seconds between rows, where no time column says so.

@@ -8,10 +8,12 @@ from numpy.typing import NDArray
 from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.ends import settle_ends, without_reset_steps
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.metadata import Metadata, Spaces, system_of
+from mbrl_datasets.metadata import Metadata, Spaces, is_same_env, system_of
 from mbrl_datasets.options import ReadOptions
+from mbrl_datasets.outliers import wild_rows_by_column
 from mbrl_datasets.recording import Recording
-from mbrl_datasets.spaces import column_names
+from mbrl_datasets.spaces import column_names, is_bound
+from mbrl_datasets.validation import list_rows
 
 MOST_GUESSED_CHOICES = 1000
 _ARRAYS = ("observations", "rewards", "agent_rewards", "next_observations", "terminals", "timeouts", "unfinished")
@@ -26,10 +28,12 @@ def assemble(recording: Recording, options: ReadOptions) -> Dataset:
         recording.describe(action_names=column_names({"": recording.actions.shape[1]}, "action"))
     discrete = _is_discrete(recording, options)
     actions = _discrete_actions(recording) if discrete else _continuous_actions(recording, options)
+    if not recording.from_table and not recording.settled:
+        _note_outliers(recording, actions)
     has_next = settle_ends(recording, options.ends, options.time_limit)
     if recording.next_observations is not None:
         recording.next_observations[~has_next] = recording.observations[~has_next]
-    same_env = options.env in (None, recording.env_id)
+    same_env = options.env is None or is_same_env(options.env, recording.env_id)
     return Dataset(
         **{name: getattr(recording, name) for name in _ARRAYS},
         actions=actions,
@@ -71,6 +75,19 @@ def column_ranges(array: NDArray[Any]) -> tuple[NDArray[np.float64], NDArray[np.
             columns = np.where(finite, columns, np.nan)
         low, high = np.fmin(low, np.fmin.reduce(columns, axis=1)), np.fmax(high, np.fmax.reduce(columns, axis=1))
     return np.where(low <= high, low, 0), np.where(low <= high, high, 0)
+
+
+def _note_outliers(recording: Recording, actions: NDArray[Any]) -> None:
+    """In the narrow arrays, where looking costs little. A termination's reward may well be unlike the rest."""
+    found = dict(
+        zip(recording.spaces.action_names, wild_rows_by_column(actions.reshape(len(actions), -1)), strict=True)
+    )
+    if recording.rewards is not None:
+        rows = wild_rows_by_column(recording.rewards[:, None])[0]
+        found["reward"] = rows[~recording.terminals[rows]]
+    for name, rows in found.items():
+        if len(rows):
+            recording.notes.append(f"'{name}' lies far beyond its other values at {list_rows(rows)}. Check those.")
 
 
 def _adopt_environment(recording: Recording, spaces: Spaces, env: str) -> None:
@@ -125,9 +142,27 @@ def _continuous_actions(recording: Recording, options: ReadOptions) -> NDArray[n
     else:
         recorded = len(spaces.action_low) == size
         bounds = np.array([spaces.action_low, spaces.action_high]) if recorded else np.full((2, size), np.inf)
-        if not np.isfinite(bounds).all():
-            bounds = np.where(np.isfinite(bounds), bounds, column_ranges(actions))
+        if not is_bound(bounds).all():
+            if options.action_scale == "unit":
+                raise MbrlError("--action-scale unit needs the real bounds. Give --env or --action-bounds.")
+            bounds = np.where(is_bound(bounds), bounds, column_ranges(actions))
             recording.notes.append("Action bounds are the logged range. Use --action-bounds if the real ones differ.")
+    if options.action_scale == "unit":
+        actions = (bounds.mean(0) + actions.clip(-1, 1) * (bounds[1] - bounds[0]) / 2).astype(np.float32)
+    elif recording.format == "tianshou" and not recording.settled and options.action_scale is None:
+        _question_scale(actions, bounds, options, recording.notes)
     low, high = bounds.astype(float).tolist()
     recording.describe(action_low=tuple(low), action_high=tuple(high), discrete_actions=None, discrete_start=0)
     return actions
+
+
+def _question_scale(actions: NDArray[np.float32], bounds: NDArray[Any], options: ReadOptions, notes: list[str]) -> None:
+    """tianshou stores an action before its policy clips it and maps it to the environment's bounds."""
+    outside, within_one = ((actions < bounds[0]) | (actions > bounds[1])).mean(), (np.abs(actions) <= 1).mean()
+    if within_one < 1 and not (outside and within_one > 0.5):
+        return
+    problem = "Its actions may be on tianshou's scale of ±1, and not in the environment's units."
+    if not (options.env or options.action_bounds):
+        notes.append(f"{problem} If so, give --action-scale unit with --env or --action-bounds.")
+    elif not np.allclose(bounds, [[-1], [1]]):
+        options.doubt(f"{problem} Say which with --action-scale unit or --action-scale real.", notes)

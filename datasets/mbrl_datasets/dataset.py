@@ -89,7 +89,14 @@ class Dataset:
     @cached_property
     def episode_stops(self) -> NDArray[np.intp]:
         """One past each episode's last row. The dataset's last row always carries a flag."""
-        return np.flatnonzero(self.terminals | self.timeouts | self.unfinished) + 1
+        ends = self.terminals | self.timeouts | self.unfinished
+        # A maze flags every row near its goal, and the run goes on through them.
+        staying = np.flatnonzero(self.terminals[:-1] & self.has_next[:-1] & ends[1:])
+        if (stored := vars(self)["next_observations"]) is not None:
+            staying = staying[(stored[staying] == self.observations[staying + 1]).all(1)]
+            staying = staying[(self.observations[staying] != self.observations[staying + 1]).any(1)]
+        ends[staying] = False
+        return np.flatnonzero(ends) + 1
 
     @cached_property
     def episode_starts(self) -> NDArray[np.intp]:

@@ -13,6 +13,7 @@ from mbrl_datasets.validation import list_rows
 
 Rows = NDArray[np.intp]
 STEP_ARRAYS = ("observations", "actions", "rewards", "terminals", "timeouts", "unfinished")
+_LONG_STAY = 4  # rows, on average
 KEEP_FLAGS = "Use --ends flags to keep them as terminations."
 UNEXPLAINED = (
     "The file marks no time-outs, and nothing shows its ends to be time limits, so they count as terminations. "
@@ -22,6 +23,30 @@ UNEXPLAINED = (
 
 def settle_ends(recording: Recording, ends: str | None, time_limit: int | None) -> NDArray[np.bool_]:
     """Leave exactly one flag on each episode's last row, and return the rows whose next observation is known."""
+    staying = _staying_terminal(recording)
+    recording.terminals[staying] = False
+    has_next = _settle(recording, ends, time_limit)
+    if len(staying) and ends != "timeouts":
+        recording.terminals[staying[~recording.ends[staying]]] = True
+        recording.notes.append(
+            f"The run goes on through {len(staying):,} rows that are flagged terminal, as near a maze's goal. They "
+            "have no future value, but each stretch of them ends only one episode."
+        )
+    return has_next
+
+
+def _staying_terminal(recording: Recording) -> Rows:
+    """Flagged rows that lead, without a reset, to another flagged row."""
+    rows = np.flatnonzero(recording.terminals[:-1] & recording.terminals[1:] & ~recording.timeouts[:-1])
+    # Without time-outs, a few flags in a row are only a new goal that happened to lie near the last.
+    is_lasting = recording.timeouts.any() or len(rows) >= _LONG_STAY * (1 + np.count_nonzero(np.diff(rows) > 1))
+    if recording.delimited or len(rows) < 2 or not is_lasting or not _unbroken(recording, rows):
+        return rows[:0]
+    jumps = Jumps(recording.observations, None, ~recording.ends)
+    return rows[jumps.at(rows) <= RESET_FACTOR * jumps.usual.max()]
+
+
+def _settle(recording: Recording, ends: str | None, time_limit: int | None) -> NDArray[np.bool_]:
     limit = time_limit or recording.time_limit
     _settle_double_flags(recording)
     unexplained = not recording.timeouts.any() and (not recording.settled or limit is not None)
@@ -31,6 +56,8 @@ def settle_ends(recording: Recording, ends: str | None, time_limit: int | None) 
         _split_at_mismatches(recording)
         if unexplained and ends != "flags":
             resets = _split_at_resets(recording, limit)
+        elif recording.next_observations is None and ends != "flags":  # time-outs can be out of step with the resets
+            resets = _split_at_resets(recording, None)
     recording.unfinished &= ~(recording.terminals | recording.timeouts)
     if ends == "timeouts":
         recording.timeouts |= recording.terminals
@@ -117,7 +144,7 @@ def _split_at_resets(recording: Recording, limit: int | None) -> Rows:
         jumps = Jumps(recording.observations, recording.next_observations, ~ends)
         rows, period = find_resets(jumps, recording.actions, stops)
         cause = f"a jump in the state every {period} steps" if period else "a jump in the state"
-        if not len(rows) and len(stops) == 1 and not recording.terminals[-1]:
+        if not len(rows) and len(stops) == 1 and not (recording.terminals[-1] or recording.timeouts[-1]):
             recording.notes.append("No episode ends are marked or visible: it counts as one run. See --time-limit.")
     if len(rows):
         recording.unfinished[rows] = True

@@ -15,6 +15,10 @@ class ColumnsNeeded(MbrlError):
     metrics: dict[str, Any]
 
 
+class MissingColumn(MbrlError):
+    """A table lacks a column that the user named. Another of several files may have it."""
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import an optional dependency, or say how to install it."""
     try:

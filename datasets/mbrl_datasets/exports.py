@@ -1,6 +1,9 @@
 """Writing a dataset in another library's format. Each writer returns notes on what that format cannot hold."""
 
+import errno
 import re
+import shutil
+import tempfile
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -12,10 +15,12 @@ from numpy.typing import NDArray
 
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.metadata import registered_id
 from mbrl_datasets.spaces import as_images
 from mbrl_datasets.stores import create_hdf5, open_hdf5
 
 EXPORT_MARK = "written_by_mbrl"
+_EPISODE_BYTES = 20_000  # that Minari spends on each, beside its values
 
 
 def write_d4rl(dataset: Dataset, path: Path, name: str) -> list[str]:
@@ -95,13 +100,14 @@ def write_minari(dataset: Dataset, path: Path, name: str) -> list[str]:
         if spaces.discrete_actions
         else gymnasium.spaces.Box(low, high)
     )
-    spec = gymnasium.registry.get(dataset.metadata.env_id or "")
+    spec = gymnasium.registry.get(registered_id(dataset.metadata.env_id or ""))
     if spec and isinstance(spec.entry_point, str):
         arguments = spec.kwargs | dataset.metadata.env_args
         limit = arguments.pop("max_episode_steps", spec.max_episode_steps)
         spec = type(spec)(spec.id, spec.entry_point, max_episode_steps=limit, kwargs=arguments)
     else:
         spec = None
+    _require_space(path, 2 * (dataset.observations.nbytes + dataset.actions.nbytes) + _EPISODE_BYTES * len(episodes))
     lossless: dict[str, Any] = {"jpeg_encoding": False} if spaces.is_pixels else {}
     storage = MinariStorage.new(path / "data", observation_space, action_space, spec, data_format="hdf5", **lossless)
     dataset_id = name if re.search(r"-v\d+$", name) else f"{name}-v0"
@@ -162,6 +168,15 @@ def is_export(path: Path) -> bool:
         return EXPORT_MARK.encode() in (parquet.read_schema(path).metadata or {})
     except (OSError, ValueError):
         return False
+
+
+def _require_space(folder: Path, size: int) -> None:
+    """Minari writes through HDF5's own driver, which crashes the process on a full disk."""
+    folder.mkdir(parents=True, exist_ok=True)
+    if shutil.disk_usage(folder).free < size:
+        raise OSError(errno.ENOSPC, "")
+    with tempfile.TemporaryFile(dir=folder) as probe:
+        probe.truncate(size)
 
 
 def _write_hdf5(path: Path, arrays: dict[str, Any]) -> None:

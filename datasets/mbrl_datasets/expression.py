@@ -187,6 +187,11 @@ class RewardExpression:
         return []
 
 
+def quoting_pi(text: str, names: Iterable[str]) -> str:
+    """Where a column is called pi, that word means the column."""
+    return re.sub(r"(`[^`]*`)|\bpi\b", lambda found: found[1] or "`pi`", text) if "pi" in names else text
+
+
 def _spread(value: Any, one: Any) -> Any:
     return value * one if isinstance(value, float) else value
 

@@ -11,6 +11,7 @@ from mbrl_datasets.assembly import column_ranges
 from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.dependence import derived_columns, explained_share
 from mbrl_datasets.jumps import Jumps, sample_rows
+from mbrl_datasets.outliers import wild_rows_by_column
 from mbrl_datasets.resets import find_resets
 from mbrl_datasets.validation import list_rows, non_finite
 
@@ -32,7 +33,7 @@ def _at(kind: str, message: str, rows: NDArray[np.intp], *columns: str) -> Findi
 
 
 def find_problems(dataset: Dataset) -> list[Finding]:
-    checks = [_non_finite, _constant, _jumps, _action_limits, _rewards, _repeats, _dependence]
+    checks = [_non_finite, _constant, _outliers, _jumps, _action_limits, _rewards, _repeats, _dependence]
     if dataset.spaces.is_pixels:
         checks = [_non_finite, _still_images, _constant, _action_limits, _rewards]
     with np.errstate(all="ignore"):
@@ -55,6 +56,15 @@ def _constant(dataset: Dataset) -> Iterator[Finding]:
             yield Finding("constant_column", f"Constant on every row{unknown}: {_quoted(constant)}.", constant)
 
 
+def _outliers(dataset: Dataset) -> Iterator[Finding]:
+    spaces = dataset.spaces
+    arrays = [(spaces.observation_names, dataset.observations), (spaces.action_names, dataset.actions)]
+    for names, array in arrays + ([] if dataset.rewards is None else [(("reward",), dataset.rewards)]):
+        for name, rows in zip(names, wild_rows_by_column(array.reshape(len(array), -1)), strict=True):
+            if len(rows):
+                yield _at("outlier", f"'{name}' lies far beyond its other values, which can ruin training", rows, name)
+
+
 def _still_images(dataset: Dataset) -> Iterator[Finding]:
     frames = dataset.observations
     if len(frames) > 1 and all((frames[block] == frames[0]).all() for block in row_blocks(frames)):
@@ -65,7 +75,7 @@ def _jumps(dataset: Dataset) -> Iterator[Finding]:
     states, inside = dataset.spaces.columns("state"), dataset.has_next.copy()
     inside[dataset.episode_stops - 1] = False
     everything = len(states) == dataset.spaces.observation_size
-    jumps = Jumps(dataset.observations if everything else dataset.observations[:, states], None, inside)
+    jumps = Jumps(dataset.observations if everything else dataset.observations.take(states, 1), None, inside)
     rows, _ = find_resets(jumps, dataset.actions, dataset.episode_stops)
     if len(rows := np.union1d(rows, jumps.outliers()) if jumps.smooth else rows):
         yield _at("jump", "The state jumps as if by an unflagged reset or a bad sample, after", rows)

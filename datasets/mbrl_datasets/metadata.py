@@ -1,6 +1,7 @@
 """What a dataset's columns mean. Models and policies carry the same description."""
 
 import math
+import re
 from typing import Any, Literal
 
 import msgspec
@@ -92,3 +93,12 @@ def numbered_spaces(
 def system_of(described: Any) -> dict[str, Any]:
     """What a dataset's, model's or policy's description passes on to whatever is made from it."""
     return {name: getattr(described, name) for name in ("env_id", "env_args", "step_seconds")}
+
+
+def registered_id(name: str) -> str:
+    """Without the prefix of `module:Id-v0`, which only imports the module."""
+    return re.sub(r"^[\w.]+:(?=.*-v\d+$)", "", name)
+
+
+def is_same_env(first: object, second: object) -> bool:
+    return isinstance(first, str) and isinstance(second, str) and registered_id(first) == registered_id(second)

@@ -4,16 +4,14 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
 TABLE_OPTIONS = (
     "action",
-    "context",
-    "setpoint",
     "time",
     "episode",
     "resample",
-    "action_timing",
     "max_gap",
     "frozen_rows",
     "sheet",
@@ -35,6 +33,7 @@ class ReadOptions:
     keys: Mapping[str, str] = field(default_factory=dict)
     subset: str | None = None
     reward_row: str | None = None
+    action_scale: str | None = None
 
     observation: Sequence[str] = ()
     action: Sequence[str] = ()
@@ -51,3 +50,10 @@ class ReadOptions:
     decimal: str | None = None
     time_format: str | None = None
     encoding: str | None = None
+
+    only_looks: bool = field(default=False, compare=False)  # `inspect` reports what an import refuses
+
+    def doubt(self, problem: str, notes: list[str]) -> None:
+        if not self.only_looks:
+            raise MbrlError(problem)
+        notes.append(problem)

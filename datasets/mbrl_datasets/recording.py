@@ -29,6 +29,7 @@ class Recording:
     delimited: bool = True  # the format itself separates episodes, so that no boundary can be missing
     settled: bool = False  # the ends and next observations are beyond doubt
     from_table: bool = False
+    may_start_with_dummy: bool = False  # as Dreamer's and ExORL's episodes do
     mid_episode_starts: list[int] = field(default_factory=list)  # first rows of episodes whose start is lost
     discrete: bool | None = None
     env_id: str | None = None

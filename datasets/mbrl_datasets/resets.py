@@ -27,7 +27,7 @@ class Surprises(Jumps):
         self._centre: Any = 0
         self._centre = self._inputs(fitted).mean(0)
         inputs, changes = self._inputs(fitted).astype(float), jumps.changes(fitted)
-        spread = np.where(inputs.any(0), inputs.std(0), 1)
+        spread = np.where(np.ptp(inputs, axis=0) > 0, inputs.std(0), np.inf)
         inputs, kept = np.column_stack([inputs / spread, np.ones(len(inputs))]), np.ones(len(inputs), np.bool_)
         # Each round fits the rows that the last one explained best, so that the resets themselves drop out.
         for _ in range(3):

@@ -1,7 +1,7 @@
 """Gymnasium spaces as flat columns. Dict keys are joined in sorted order, and Discrete observations are one-hot."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces, numbered_spaces
+
+_UNBOUNDED = 1e30
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,8 @@ class Leaf:
         return int(self.high[0] - self.low[0]) + 1 if self.kind == "Discrete" else len(self.low)
 
 
-def space_leaves(space: Any, path: str = "") -> dict[str, Leaf]:
-    """The leaves of a Gymnasium space, or of its JSON form in Minari, by path and in flattening order."""
+def space_leaves(space: Any, path: str = "", sort: bool = True) -> dict[str, Leaf]:
+    """The leaves of a Gymnasium space, or of its JSON form in Minari, by path. Without `sort`, in its own order."""
     field: Callable[[str], Any]
     if isinstance(space, dict):
         kind, members, field = space["type"], space.get("subspaces"), space.get
@@ -38,8 +40,8 @@ def space_leaves(space: Any, path: str = "") -> dict[str, Leaf]:
         kind = next(base.__name__ for base in type(space).__mro__ if base.__module__.startswith(("gym", "builtins")))
         members, field = getattr(space, "spaces", None), lambda name: getattr(space, name, None)
     if kind in ("Dict", "Tuple") and members is not None:
-        keys = sorted(members, key=str) if kind == "Dict" else range(len(members))
-        nested = [space_leaves(members[key], _join(path, key)) for key in keys]
+        keys = range(len(members)) if kind == "Tuple" else sorted(members, key=str) if sort else members
+        nested = [space_leaves(members[key], _join(path, key), sort) for key in keys]
         return {key: leaf for found in nested for key, leaf in found.items()}
     low: Any = ()
     high: Any = ()
@@ -54,6 +56,19 @@ def space_leaves(space: Any, path: str = "") -> dict[str, Leaf]:
     image = kind == "Box" and is_image(np.shape(low), np.dtype(field("dtype")))
     pixels = np.shape(low) if image and is_pixels(np.shape(low), np.dtype(field("dtype"))) else ()
     return {path: Leaf(kind, np.ravel(low).astype(float), np.ravel(high).astype(float), image, pixels)}
+
+
+def flattening_order(space: Any) -> tuple[tuple[str, int], ...]:
+    """Each leaf's path and width, as Gymnasium's own `flatten` joins them. It does not always sort."""
+    return tuple((key, leaf.width) for key, leaf in space_leaves(space, sort=False).items() if key)
+
+
+def reordering(given: Sequence[tuple[str, int]], wanted: Sequence[tuple[str, int]]) -> NDArray[np.intp] | None:
+    """The columns that put flat rows into another order of the same leaves, if it is another."""
+    if list(given) == list(wanted) or sorted(given) != sorted(wanted):
+        return None
+    stops = dict(zip(dict(given), np.cumsum([width for _, width in given]), strict=True))
+    return np.concatenate([np.arange(stops[key] - width, stops[key]) for key, width in wanted])
 
 
 def is_image(shape: tuple[int, ...], dtype: np.dtype[Any]) -> bool:
@@ -122,7 +137,7 @@ def spaces_from_gymnasium(observation_space: Any, action_space: Any, finite_boun
         return msgspec.structs.replace(
             spaces, action_names=("action_0",), discrete_actions=action.width, discrete_start=int(action.low[0])
         )
-    if finite_bounds and not np.isfinite([action.low, action.high]).all():
+    if finite_bounds and not is_bound([action.low, action.high]).all():
         raise MbrlError(f"The action space {action_space} is unbounded. Give the environment finite action bounds.")
     return msgspec.structs.replace(
         spaces,
@@ -130,6 +145,11 @@ def spaces_from_gymnasium(observation_space: Any, action_space: Any, finite_boun
         action_low=tuple(action.low.tolist()),
         action_high=tuple(action.high.tolist()),
     )
+
+
+def is_bound(values: ArrayLike) -> NDArray[np.bool_]:
+    """The largest float32 stands for infinity too."""
+    return np.abs(values) < _UNBOUNDED
 
 
 def flatten_observations(observations: Any, spaces: Spaces, dtype: DTypeLike = np.float32) -> NDArray[Any]:

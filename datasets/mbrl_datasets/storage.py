@@ -1,5 +1,6 @@
 """Our own dataset file: one flat HDF5 file with D4RL's keys. docs/reference/formats.md describes it."""
 
+import zlib
 from pathlib import Path
 
 import msgspec
@@ -8,11 +9,12 @@ import numpy as np
 from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Metadata
-from mbrl_datasets.stores import Hdf5Store, Store, create_hdf5, open_hdf5
+from mbrl_datasets.stores import Hdf5Store, Store, create_hdf5, open_hdf5, read_as
 from mbrl_datasets.validation import check_structure
 
 VERSION = 1
 VERSION_KEY = "mbrl_dataset_version"
+CHECKSUMS_KEY = "crc32"
 FLAGS = ("terminals", "timeouts", "unfinished", "has_next")
 
 
@@ -22,11 +24,14 @@ def write_dataset(dataset: Dataset, path: str | Path) -> None:
     with create_hdf5(path) as file:
         file.attrs[VERSION_KEY] = VERSION
         file.attrs["metadata"] = msgspec.json.encode(dataset.metadata, order="sorted").decode()
+        checksums = dict.fromkeys(dataset.array_names, 0)
         for name in dataset.array_names:
             first = dataset.rows(name, slice(0, 1))
             stored = file.create_dataset(name, (len(dataset), *first.shape[1:]), first.dtype, track_times=False)
             for block in row_blocks(dataset.observations):
-                stored[block] = dataset.rows(name, block)
+                stored[block] = rows = np.ascontiguousarray(dataset.rows(name, block))
+                checksums[name] = zlib.crc32(rows.astype(read_as(rows.dtype), copy=False).data, checksums[name])
+        file.attrs[CHECKSUMS_KEY] = msgspec.json.encode(checksums).decode()
 
 
 def read_dataset(path: str | Path) -> Dataset:
@@ -51,6 +56,12 @@ def read_own(store: Store) -> Dataset:
         raise MbrlError(f"It has dataset format version {version}, and this mbrl reads up to {VERSION}. Upgrade mbrl.")
     optional = [name for name in ("rewards", "agent_rewards") if name in store.names]
     arrays = store.read(["observations", "actions", "next_observations", *FLAGS, *optional])
+    for name, checksum in msgspec.json.decode(attributes.get(CHECKSUMS_KEY, "{}"), type=dict[str, int]).items():
+        if name not in arrays or zlib.crc32(arrays[name].data) != checksum:
+            raise MbrlError(
+                f"Its {name} are not those that were saved, so it is damaged. Restore it, or make it again. "
+                f"If you edited it on purpose, delete its attribute '{CHECKSUMS_KEY}'."
+            )
     arrays |= {name: arrays[name].astype(np.bool_, copy=False) for name in FLAGS}
     metadata = msgspec.json.decode(attributes["metadata"], type=Metadata)
     dataset = Dataset(rewards=arrays.pop("rewards", None), metadata=metadata, **arrays)

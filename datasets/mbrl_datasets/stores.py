@@ -1,27 +1,30 @@
 """Named arrays in an HDF5 file, an .npz file or a dictionary, read the same way and never unpickled."""
 
+import importlib
 import math
 import re
 import zipfile
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import h5py
 import numpy as np
-from h5py import h5d, h5l, h5s, h5t
+from h5py import h5d, h5l, h5s, h5t, h5z
 from numpy.typing import NDArray
 
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.limits import ALWAYS_FITS, require_memory, require_shape
+from mbrl_datasets.precision import LARGE, loses_variation
 from mbrl_datasets.spaces import value_leaves
 
 Declared = tuple[tuple[int, ...], np.dtype[Any]]
 FLOAT32 = np.dtype(np.float32)
+_SAMPLED_ROWS, _NEARLY_CONSTANT = 256, 1e-4
 
 
 def natural_order(name: str) -> list[tuple[int, str]]:
@@ -33,6 +36,11 @@ class Store(ABC):
     """Arrays by path. Floating-point arrays are read as float32."""
 
     names: list[str]
+
+    @cached_property
+    def rounded(self) -> list[str]:
+        """The first of the columns read so far whose variation was lost, if any."""
+        return []
 
     @abstractmethod
     def declared(self, name: str) -> Declared:
@@ -71,7 +79,24 @@ class Store(ABC):
                 rest = (self._numeric(other) for other in names[position:])
                 require_memory(2 * (before + sum(math.prod(dims) * kind.itemsize for dims, kind in rest)))
             arrays[name] = self._load(name, shape, dtype)
+            if self.declared(name)[1].itemsize > FLOAT32.itemsize and not self.rounded:
+                self._check_rounding(name, arrays[name])
         return arrays
+
+    def exact(self, name: str) -> NDArray[Any]:
+        """An array in float64."""
+        shape, _ = self._numeric(name)
+        require_memory(16 * math.prod(shape))
+        return self._load(name, shape, np.dtype(np.float64))
+
+    def _check_rounding(self, name: str, array: NDArray[Any]) -> None:
+        """Only an array with large, nearly constant values is read again."""
+        sample = array[:: len(array) // _SAMPLED_ROWS + 1] if array.ndim and array.dtype.kind == "f" else np.zeros(0)
+        if sample.size and np.abs(sample).max() >= LARGE:
+            size = np.abs(sample).max(0)
+            if ((size >= LARGE) & (np.ptp(sample, axis=0) < _NEARLY_CONSTANT * size)).any():
+                lost = np.flatnonzero(loses_variation(self.exact(name)))
+                self.rounded.extend(f"Column {column} of '{name}'" for column in lost[:1])
 
     def array(self, name: str) -> NDArray[Any]:
         return self.read([name])[name]
@@ -82,12 +107,21 @@ class Store(ABC):
             held = "pickled objects, which are never loaded" if dtype.kind == "O" else "text or records"
             raise MbrlError(f"'{name}' holds {held}. Save it as a plain array of numbers.")
         require_shape(name, shape[0] if shape else 1, shape[-1] if len(shape) > 1 else 1, dtype == np.uint8)
-        return shape, FLOAT32 if dtype.kind == "f" else dtype if dtype.isnative else dtype.newbyteorder("=")
+        return shape, read_as(dtype)
+
+
+def read_as(stored: np.dtype[Any]) -> np.dtype[Any]:
+    return FLOAT32 if stored.kind == "f" else stored if stored.isnative else stored.newbyteorder("=")
 
 
 def open_hdf5(path: str | Path) -> h5py.File:
     """Arrays are read whole and once, so a chunk cache would only cost time."""
-    return h5py.File(path, "r", locking=False, rdcc_nbytes=0, rdcc_nslots=1)
+    try:
+        return h5py.File(path, "r", locking=False, rdcc_nbytes=0, rdcc_nslots=1)
+    except OSError as error:
+        if "locking" not in str(error):
+            raise
+        return h5py.File(path, "r")  # the caller has it open, and HDF5 wants the same flags
 
 
 @contextmanager
@@ -105,9 +139,9 @@ class Hdf5Store(Store):
         links: list[tuple[str, int]] = []
         self._limit_header_cache(len(file))
         self._id.links.visit(lambda name, info: links.append((name.decode(), info.type)), info=True)
-        for name, kind in links:
-            if kind not in (h5l.TYPE_HARD, h5l.TYPE_SOFT):
-                raise MbrlError(f"'{name}' is an external link to another file. Copy its data into this one.")
+        # Opening such a link would open another file, and a soft link may lead through one.
+        external = any(kind not in (h5l.TYPE_HARD, h5l.TYPE_SOFT) for _, kind in links)
+        self._outward = {name for name, kind in links if external and kind != h5l.TYPE_HARD}
         groups = Counter(name.rpartition("/")[0] for name, _ in links)
         self._limit_header_cache(max(groups.values(), default=0))
         self.names = [name for name, _ in links if name not in groups]  # an empty group reads as an empty array
@@ -123,7 +157,12 @@ class Hdf5Store(Store):
         self._id.set_mdc_config(config)
 
     def attributes(self, path: str = "/") -> Mapping[str, Any]:
+        self._refuse_link(path)
         return self.file[path].attrs
+
+    def _refuse_link(self, name: str) -> None:
+        if name in self._outward:
+            raise MbrlError(f"'{name}' is an external link to another file. Copy its data into this one.")
 
     def stored(self, name: str) -> Any:
         return h5py.Dataset(self._open(name))
@@ -141,6 +180,7 @@ class Hdf5Store(Store):
 
     def _open(self, name: str) -> Any:
         if self._opened[0] != name:
+            self._refuse_link(name)
             try:
                 dataset = h5d.open(self._id, name.encode())
             except KeyError:
@@ -159,8 +199,25 @@ class Hdf5Store(Store):
         if (memory_type := self._memory_types.get(dtype)) is None:
             memory_type = self._memory_types[dtype] = h5t.py_create(dtype)
         if array.size:
-            self._open(name).read(h5s.ALL, h5s.ALL, array, memory_type)
+            try:
+                self._open(name).read(h5s.ALL, h5s.ALL, array, memory_type)
+            except OSError:
+                _load_filters(name, self._open(name))
+                self._opened = ("", None)
+                self._open(name).read(h5s.ALL, h5s.ALL, array, memory_type)
         return array
+
+
+def _load_filters(name: str, dataset: Any) -> None:
+    """Zstd, Blosc and LZ4 come with a plug-in."""
+    properties = dataset.get_create_plist()
+    for number, *_, title in map(properties.get_filter, range(properties.get_nfilters())):
+        if not h5z.filter_avail(number):
+            with suppress(ImportError):
+                importlib.import_module("hdf5plugin")
+        if not h5z.filter_avail(number):
+            known = f"{number} {title.decode(errors='replace').partition(';')[0]}".strip()
+            raise MbrlError(f"'{name}' is compressed with the HDF5 filter {known}. Run: pip install hdf5plugin")
 
 
 def _stored_here(dataset: Any) -> bool:

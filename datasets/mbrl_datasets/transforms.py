@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from mbrl_datasets.dataset import Dataset, row_blocks
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.expression import RewardExpression
+from mbrl_datasets.expression import RewardExpression, quoting_pi
 from mbrl_datasets.limits import require_memory
 from mbrl_datasets.validation import list_rows
 
@@ -88,7 +88,7 @@ def relabel(dataset: Dataset, text: str) -> Dataset:
     """
     spaces = dataset.spaces
     own = {*spaces.observation_names, *spaces.action_names}
-    expression = RewardExpression(f"`{text}`" if text in own else text)
+    expression = RewardExpression(f"`{text}`" if text in own else quoting_pi(text, own))
     old = dataset.agent_rewards if spaces.agents else None if dataset.rewards is None else dataset.rewards[:, None]
     shares = np.empty((len(dataset), len(spaces.agents) or 1), np.float32)
     for block in row_blocks(dataset.observations):

@@ -19,6 +19,7 @@ from mbrl.policies.checks import check_fit
 from mbrl.policies.functions import RANDOM, PolicyLike, resolve_policy
 from mbrl.runs.executor import open_executor
 from mbrl.runs.files import plain
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Destination, Job, start_job
 from mbrl.runs.outputs import Lasting
 from mbrl.runs.progress import Advance
@@ -31,6 +32,7 @@ _CURVE_POINTS = 200
 _ORIGIN = ("steps", "noise", "ou_theta", "random_share", "sample", "envs", "seed")
 
 
+@isolated
 def collect(
     env: EnvLike | None = None,
     out: str | Path | None = None,
@@ -53,7 +55,8 @@ def collect(
     source, inputs = spec.source, spec.inputs
     origin = {name: value for name, value in resolved.as_dict().items() if name in _ORIGIN}
     origin["policy"] = inputs["policy"].content_hash if inputs else RANDOM
-    destination = Destination(out, force, metrics, plots, is_file=True, lasting=Lasting("episodes-*.npz"))
+    lasting = Lasting("episodes-*.npz")
+    destination = Destination(out, force, metrics, plots, is_file=True, again=source.is_instance, lasting=lasting)
     with spec.open() as envs:
         _check(spec, envs, resolved.steps)
         with start_job("collect", origin | envs.identity | {"env_args": source.args}, destination, inputs) as job:

@@ -7,8 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import torch
-
 from mbrl.config.dynamics import EnsembleConfig
 from mbrl.config.episodes import COMPARE, CompareConfig
 from mbrl.config.offline import TD3BCConfig
@@ -28,6 +26,7 @@ from mbrl.plants.plant import make_judge
 from mbrl.policies.checks import check_same_shapes, policy_input
 from mbrl.policies.functions import FunctionPolicy, PolicyLike, resolve_policy
 from mbrl.policies.policy import Policy
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Destination, Job, start_job
 from mbrl.selection.behaviour import needs_behaviour
 from mbrl.selection.halving import real_verdict
@@ -59,6 +58,7 @@ class Comparison:
         return "\n".join([ranking_table(self.metrics["candidates"]), self.metrics["verdict"], *self.metrics["notes"]])
 
 
+@isolated
 def compare(
     policies: Sequence[PolicyLike] | Mapping[str, PolicyLike],
     *,
@@ -168,7 +168,7 @@ def _select(
         )
     if data is not None and needs_behaviour(judge.model, judge.scenario):
         clones = learner_spec(cloning(TD3BCConfig(seed=config.seed, device="cpu"), data), data, {})
-        with seeded(config.seed, CPU), torch.enable_grad():  # those that `train-offline` would train
+        with seeded(config.seed, CPU):  # those that `train-offline` would train
             (loop := make_loop(trainee := Trainee(clones, data, None), job)).run()
         judge = with_clones(judge, trainee, loop)
     selection = select(candidates, first, judge)

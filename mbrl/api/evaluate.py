@@ -17,6 +17,7 @@ from mbrl.policies.checks import check_fit, policy_input
 from mbrl.policies.functions import AnyPolicy, FunctionPolicy, PolicyLike, resolve_policy
 from mbrl.runs.executor import open_executor
 from mbrl.runs.figures import Band, Figure, Line, Panel
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Destination, Job, start_job
 from mbrl.selection.scores import confidence_interval, d4rl_score
 from mbrl_datasets.errors import MbrlError
@@ -79,6 +80,7 @@ class Evaluation:
         return "\n".join(lines)
 
 
+@isolated
 def evaluate(
     policy: PolicyLike,
     env: EnvLike | None = None,
@@ -129,7 +131,7 @@ def _in_model(
     from mbrl.selection.scoring import simulate_policy
 
     model = load_model(dynamics).cpu()
-    check_fit(actor, model.spaces, "the model")
+    check_fit(actor, model.spaces, "the model", is_env=False)
     if not model.has_reward:
         raise MbrlError(
             f"{model.path or 'The model'} has no reward to score a policy by. "

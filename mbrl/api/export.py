@@ -12,6 +12,7 @@ from mbrl.policies.loading import load_policy
 from mbrl.policies.mlflow_model import log_model, write_model
 from mbrl.policies.onnx_graph import describe, is_our_onnx, largest_error, to_onnx
 from mbrl.policies.policy import Policy
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Destination, save_output
 from mbrl.runs.recorder import tracking_uri
 from mbrl_datasets.errors import MbrlError
@@ -44,6 +45,7 @@ class Export:
         return "\n".join([*lines, f"In onnxruntime it differs from the policy by {found['max_error']:.1g} {unit}."])
 
 
+@isolated
 def export(
     policy: Policy | str | Path,
     out: str | Path | None = None,

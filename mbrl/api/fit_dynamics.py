@@ -11,6 +11,7 @@ from mbrl.dynamics.fit import fit_and_report
 from mbrl.dynamics.loading import check_columns, load_model
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.search import Search
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Callbacks, start_job
 from mbrl.runs.outputs import Destination
 from mbrl_datasets.dataset import Dataset
@@ -20,6 +21,7 @@ from mbrl_datasets.validation import require_one_agent_on_vectors
 _PERIOD_TOLERANCE = 0.05
 
 
+@isolated
 def fit_dynamics(
     dataset: Sources,
     out: str | Path | None = None,

@@ -16,9 +16,10 @@ from mbrl.planning.controller import PlannerController, PlannerSpec
 from mbrl.planning.model import PlanningModel
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy, PolicyInfo
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Destination, start_job
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.expression import RewardExpression
+from mbrl_datasets.expression import RewardExpression, quoting_pi
 from mbrl_datasets.metadata import system_of
 
 logger = logging.getLogger(__name__)
@@ -28,6 +29,7 @@ _TASK_HORIZON = 32
 _SAMPLED_ROWS = 1024
 
 
+@isolated
 def plan(
     model: Model | str | Path,
     out: str | Path | None = None,
@@ -77,7 +79,8 @@ def _spec(model: Model, config: PlanConfig) -> PlannerSpec:
     if moves > MAX_MOVES:
         raise MbrlError(f"That is {moves:,} moves in each plan, over the limit of {MAX_MOVES}. Raise hold.")
     effort = {name: getattr(config, name) or usual for name, usual in METHOD_DEFAULTS[config.method].items()}
-    return PlannerSpec(method=config.method, cost=config.cost, moves=moves, hold=hold, **effort)
+    cost = config.cost and quoting_pi(config.cost, model.spaces.names)
+    return PlannerSpec(method=config.method, cost=cost, moves=moves, hold=hold, **effort)
 
 
 def _usual_horizon(model: Model) -> int:
@@ -97,8 +100,10 @@ def _build(model: Model, config: PlanConfig) -> Policy:
         f"{'iLQR' if spec.method == 'ilqr' else 'Sampling MPC'} looks {horizon} steps ahead, and plans again every "
         f"{f'{spec.hold} steps' if spec.hold > 1 else 'step'}.\nCost per step: {cost}"
     )
-    if doubt := distrust(model) if spec.cost is None or not model.trust.usable else None:
-        logger.warning("Do not run this planner on a real system. %s", doubt)
+    doubt = distrust(model) if spec.cost is None or not model.trust.usable else None
+    if caution := doubt and f"Do not run this planner on a real system. {doubt}":
+        logger.warning("%s", caution)
+        summary += f"\n{caution}"
     elif model.trust.horizon < min(horizon, model.trust.horizons[-1]):
         summary += f"\nThe model beats its baselines for only {model.trust.horizon} steps. Try a shorter --horizon."
     if spec.cost is None and model.expression is None and model.is_plant:
@@ -106,6 +111,7 @@ def _build(model: Model, config: PlanConfig) -> Policy:
     described = PolicyInfo(
         algo=spec.method,
         summary=summary,
+        caution=caution,
         settings=config.as_dict(),
         data_hash=info.data_hash,
         **system_of(info),

@@ -19,6 +19,7 @@ from mbrl.envs.source import EnvLike, runs_own_code
 from mbrl.policies.checks import check_fit
 from mbrl.policies.functions import AnyPolicy, FunctionPolicy, PolicyLike, resolve_policy
 from mbrl.runs.files import writing
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Destination, Job, start_job
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.teams import returns_text
@@ -46,6 +47,7 @@ class Playback:
         return "\n".join(lines) or "The window was closed before an episode ended."
 
 
+@isolated
 def play(
     policy: PolicyLike,
     env: EnvLike | None = None,

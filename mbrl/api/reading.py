@@ -1,5 +1,6 @@
 """`import` and `inspect`, which read the same sources with the same settings."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def inspect_dataset(source: Sources, report: str | Path | None = None, **options
     """Describe anything that `import_dataset` reads, with the same settings. `report` names an HTML page to write."""
     given, destination = separate(IMPORT, report, options)
     reading, sources = read_options(import_settings(given)), find_sources(source)
-    dataset = read_sources(sources, reading, finite=False)
+    dataset = read_sources(sources, replace(reading, only_looks=True))
     name = sources[0].label + f" and {len(sources) - 1:,} more" * (len(sources) > 1)
     inspection = Inspection(name, dataset, find_problems(dataset))
     if (report, destination.metrics, destination.plots) != (None, None, None):

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
-import torch
 
 from mbrl.config.algorithms import TRAIN_OFFLINE
 from mbrl.config.dynamics import EnsembleConfig
@@ -33,6 +33,7 @@ from mbrl.plants.plant import make_judge, treated_as_plant
 from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy
 from mbrl.runs.files import slug
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Callbacks, Destination, Job, start_job
 from mbrl.selection.report import Report
 from mbrl.selection.select import Selection, select
@@ -43,6 +44,7 @@ from mbrl_datasets.validation import require_one_agent_on_vectors
 logger = logging.getLogger(__name__)
 
 
+@isolated
 def train_offline(
     dataset: Sources,
     out: str | Path | None = None,
@@ -79,7 +81,7 @@ def train_offline(
             policy, timings = load_policy(out), dict[str, float]()
         else:
             curves = TrueCurves(envs, chosen, job) if envs else None
-            with seeded(chosen.seed, device), torch.enable_grad(), blaming(chosen.own_code()):
+            with seeded(chosen.seed, device), blaming(chosen.own_code()):
                 policy, timings = _train(data, model, chosen, curves, job, started)
             job.finish(policy.write, policy.metrics, timings)
     policy.metrics = job.metrics | {"updates_per_second": timings.get("updates_per_second")}
@@ -138,7 +140,12 @@ def _train(
         selection = Selection.unranked(candidates, 0, _unranked_verdict(candidates[0].name, model, config))
     if selection.figure:
         job.plot("candidates", selection.figure)
-    return conclude(selection, trained, recipe, dataset, plant, curves, config)
+    policy, timings = conclude(selection, trained, recipe, dataset, plant, curves, config)
+    if model and not judge:
+        policy.info = msgspec.structs.replace(
+            policy.info, caution=f"No model vouches for this policy. {distrust(model)}"
+        )
+    return policy, timings
 
 
 def _announce(recipe: Recipe, trainees: Sequence[Trainee], duration: str, config: OfflineConfig, job: Job) -> None:

@@ -31,14 +31,18 @@ from mbrl.policies.loading import load_policy
 from mbrl.policies.policy import Policy, PolicyInfo
 from mbrl.runs.executor import open_executor
 from mbrl.runs.files import plain
+from mbrl.runs.isolation import isolated
 from mbrl.runs.job import Callbacks, Destination, Job, code_identity, start_job
 from mbrl.runs.outputs import Lasting
 from mbrl_datasets.metadata import Metadata, system_of
 
-_REAL_STEPS = Lasting("online.npz", ("env", "env_code", "env_args", "env_variants", "steps", "algo", "seed"))
+_REAL_STEPS = Lasting(
+    "online.npz", ("env", "env_code", "env_setup", "env_args", "env_variants", "steps", "algo", "seed")
+)
 _PLACEMENT = ("workers", "scheduler", "step_timeout")
 
 
+@isolated
 def train_online(
     env: EnvLike | None = None,
     out: str | Path | None = None,
@@ -67,7 +71,7 @@ def train_online(
         check_settings(resolved, source, start)
         check_task(resolved, envs, variants, start)
         identity = resolved.as_dict() | code_identity(resolved.own_code()) | envs.identity | {"step_timeout": None}
-        destination = Destination(out, force, metrics, plots, lasting=_REAL_STEPS)
+        destination = Destination(out, force, metrics, plots, again=source.is_instance, lasting=_REAL_STEPS)
         saved = DatasetFile(save_dataset, destination, identity, start.inputs)
         if saved.is_missing:  # the policy alone is not all that was asked for
             destination = dataclasses.replace(destination, again=True)

@@ -9,6 +9,7 @@ from mbrl.collection.episodes import EpisodeSpec
 from mbrl.envs.batch import EnvBatch
 from mbrl.policies.functions import FunctionPolicy
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.spaces import reordering
 
 
 class Exploration:
@@ -19,7 +20,7 @@ class Exploration:
         self._envs, self._choices = envs, spaces.discrete_actions
         self._low = np.array(spaces.action_low or (0,), np.float32)
         self._high = np.array((self._choices - 1,) if self._choices else spaces.action_high, np.float32)
-        self._span = self._high.astype(float) - self._low + bool(self._choices)
+        self._span = self._high.astype(float) - self._low
         self._actions = np.zeros((envs.size, spaces.action_size), np.float32)
         self._draws = np.zeros((envs.size, spaces.action_size))
         self._drift = np.zeros_like(self._draws)
@@ -30,6 +31,12 @@ class Exploration:
     def use(self, spec: EpisodeSpec) -> None:
         """Change to a newer version of the policy, which may happen mid-episode."""
         self._policy, self._random_share = spec.policy, spec.random_share
+        keys = (
+            ()
+            if spec.policy is None or isinstance(spec.policy, FunctionPolicy)
+            else spec.policy.spaces.observation_keys
+        )
+        self._columns = reordering(self._envs.observation_keys, keys)
         self._samples, self._ornstein_uhlenbeck = spec.samples, spec.ornstein_uhlenbeck
         self._deviation = spec.noise * self._span / 2 if spec.noise and spec.policy is not None else None
 
@@ -49,7 +56,8 @@ class Exploration:
                 actions -= envs.spaces.discrete_start
             else:
                 noise = self._normal_draws(rows) if self._samples else None
-                actions, self._state = policy.step(envs.observations, self._actions, self._state, noise)
+                seen = envs.observations if self._columns is None else envs.observations[:, self._columns]
+                actions, self._state = policy.step(seen, self._actions, self._state, noise)
             self._check(actions if len(rows) == len(actions) else actions[rows])
             share = self._random_share
             at_random = [row for row in rows if generators[row].random() < share] if share else []
@@ -58,8 +66,10 @@ class Exploration:
         if at_random:
             for row in at_random:
                 generators[row].random(out=draws[row])
-            uniform = self._low + self._span * draws[at_random]
-            actions[at_random] = np.floor(uniform) if self._choices else uniform
+            uniform = self._low + (self._span + envs.takes_integers) * draws[at_random]
+            actions[at_random] = np.floor(uniform) if envs.takes_integers else uniform
+        if envs.takes_integers:
+            actions = actions.round()
         self._actions = np.minimum(np.maximum(actions, self._low), self._high).astype(np.float32)
         return self._actions.copy()
 

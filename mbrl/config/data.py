@@ -33,6 +33,9 @@ class ImportConfig(Settings, frozen=True):
         default_factory=dict
     )
     reward_row: Annotated[Literal["same", "next"] | None, about("The row of an action's reward: same or next.")] = None
+    action_scale: Annotated[
+        Literal["real", "unit"] | None, about("real, or unit: clip stored actions to ±1, then map them to the bounds.")
+    ] = None
     subset: Annotated[str | None, about("The robomimic mask to read, such as train.")] = None
     action_timing: Annotated[
         Literal["after", "before"] | None,

@@ -24,6 +24,7 @@ from mbrl.config.settings import (
     Settings,
     about,
 )
+from mbrl.config.user_code import import_code
 from mbrl.config.values import Count, Discount, Fraction, Layers, NonNegative, Positive, Whole
 from mbrl_datasets.errors import MbrlError
 
@@ -199,6 +200,10 @@ class SimulatorConfig(OffPolicyConfig, frozen=True):
     @property
     def simulates(self) -> bool:
         return bool(self.model)
+
+    def own_code(self) -> list[Any]:
+        equation = str(self.model_settings.get("equation"))
+        return [*super().own_code(), *([import_code(equation, "equation")] if ":" in equation else [])]
 
     @property
     def random_steps(self) -> int | None:

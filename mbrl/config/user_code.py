@@ -91,7 +91,7 @@ def fingerprint(code: object) -> str:
     import cloudpickle
 
     digest = hashlib.sha256()
-    owner = code if inspect.isroutine(code) or inspect.isclass(code) else type(code)
+    owner: Any = code if inspect.isroutine(code) or inspect.isclass(code) or inspect.ismodule(code) else type(code)
     with contextlib.suppress(OSError, TypeError):  # defined in a notebook, or compiled
         digest.update(Path(inspect.getfile(owner)).read_bytes())
     with contextlib.suppress(Exception):  # holds a connection or a lock

@@ -1,5 +1,6 @@
 """Datasets given by name: `d4rl:NAME` and `minari:ID`."""
 
+import base64
 import contextlib
 import http.client
 import logging
@@ -7,9 +8,11 @@ import os
 import sys
 import urllib.request
 from pathlib import Path
+from urllib.parse import unquote_to_bytes
 
 import h5py
 
+from mbrl.runs.credentials import redact
 from mbrl.runs.files import replace_file
 from mbrl.runs.progress import progress_bar
 from mbrl_datasets.d4rl_catalogue import HOME, Entry
@@ -26,14 +29,14 @@ def d4rl_file(entry: Entry) -> Path:
     path = folder / f"{entry.stem.rpartition('/')[2]}.hdf5"
     if not path.exists():
         url = f"{os.environ.get('MBRL_D4RL_URL', HOME).rstrip('/')}/{entry.stem}.hdf5"
-        logger.info("Downloading %s to %s.", url.rpartition("@")[2], path)
+        logger.info("Downloading %s to %s.", redact(url), path)
         replace_file(path, lambda temporary: _download(url, temporary, path))
     return path
 
 
 def _download(url: str, temporary: Path, final: Path) -> None:
     try:
-        with urllib.request.urlopen(url, timeout=TIMEOUT_SECONDS) as response, temporary.open("wb") as file:
+        with urllib.request.urlopen(_request(url), timeout=TIMEOUT_SECONDS) as response, temporary.open("wb") as file:
             size = int(response.headers.get("Content-Length", 0))
             with progress_bar("Downloading", size or None) as advance:
                 while block := response.read(1 << 20):
@@ -44,9 +47,19 @@ def _download(url: str, temporary: Path, final: Path) -> None:
         h5py.File(temporary, locking=False).close()
     except (OSError, ValueError, http.client.HTTPException) as error:
         raise MbrlError(
-            f"Cannot download {final.name}: {error}. Try again, set MBRL_D4RL_URL to a mirror, "
+            f"Cannot download {final.name}: {redact(str(error), url)}. Try again, set MBRL_D4RL_URL to a mirror, "
             f"or put the file at {final}."
-        ) from error
+        ) from None  # a traceback could quote the password
+
+
+def _request(url: str) -> urllib.request.Request:
+    """A user and password in the address go as basic authentication, to that server alone."""
+    scheme, _, rest = url.partition("://")
+    user, _, place = rest.rpartition("@")
+    request = urllib.request.Request(f"{scheme}://{place}")
+    if user:
+        request.add_unredirected_header("Authorization", f"Basic {base64.b64encode(unquote_to_bytes(user)).decode()}")
+    return request
 
 
 def minari_folder(dataset_id: str) -> Path:

@@ -23,7 +23,7 @@ def load_dataset(source: Sources) -> Dataset:
         raise
     if not all(isinstance(one.data, Dataset) or is_own_file(one.data) for one in sources):
         for note in dataset.metadata.notes:
-            logger.info("%s", note.replace("se --", "se `mbrl import` with --"))
+            logger.warning("%s", note.replace("se --", "se `mbrl import` with --"))
     return dataset
 
 

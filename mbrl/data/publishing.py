@@ -44,7 +44,7 @@ def dataset_job(
         return _with_notes_shown(make())
     with start_job(command, settings, destination, job_inputs(sources)) as job:
         if job.done:
-            return read_dataset(str(destination.out))
+            return _with_notes_shown(read_dataset(str(destination.out)))
         with job.progress("Reading", None):
             dataset = make()
         job.plot("dataset", overview(_with_notes_shown(dataset)))
@@ -55,7 +55,7 @@ def dataset_job(
 
 def _with_notes_shown(dataset: Dataset) -> Dataset:
     for note in dataset.metadata.notes:
-        logger.info("Note: %s", note)
+        logger.warning("Note: %s", note)  # Python shows nothing milder
     return dataset
 
 

@@ -9,7 +9,7 @@ import msgspec
 from mbrl.config.data import ImportConfig
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.options import ReadOptions
-from mbrl_datasets.spaces import spaces_from_gymnasium
+from mbrl_datasets.spaces import flattening_order, spaces_from_gymnasium
 
 
 def import_settings(given: ImportConfig) -> ImportConfig:
@@ -37,7 +37,9 @@ def read_options(settings: ImportConfig) -> ReadOptions:
         from mbrl.envs.source import EnvSource
 
         with EnvSource.of(settings.env, settings.env_args).make() as env:
-            values["env_spaces"] = spaces_from_gymnasium(env.observation_space, env.action_space, finite_bounds=False)
+            spaces = spaces_from_gymnasium(env.observation_space, env.action_space, finite_bounds=False)
+            order = flattening_order(env.observation_space)  # that of data which is already flat
+            values["env_spaces"] = msgspec.structs.replace(spaces, observation_keys=order)
             values["time_limit"] = settings.time_limit or (env.spec.max_episode_steps if env.spec else None)
     return ReadOptions(**values)
 

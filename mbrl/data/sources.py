@@ -2,20 +2,22 @@
 
 import dataclasses
 import logging
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, Union
+from typing import TYPE_CHECKING, Any, TypeAlias, Union, cast
 
 import numpy as np
 
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.ends import UNEXPLAINED, common_limit
-from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.errors import MbrlError, MissingColumn
+from mbrl_datasets.formats.lerobot import is_lerobot
 from mbrl_datasets.formats.minari import data_folder
 from mbrl_datasets.labels import is_frame
 from mbrl_datasets.options import ReadOptions
-from mbrl_datasets.reading import ACCEPTED, container, explained, read_source
+from mbrl_datasets.reading import ACCEPTED, container, explained, read_point_files, read_source
 from mbrl_datasets.stores import natural_order
 from mbrl_datasets.transforms import changed, merge
 from mbrl_datasets.validation import check_finite
@@ -97,7 +99,7 @@ def _data_in(folder: Path) -> list[Path]:
     for path in paths:
         with explained(path.relative_to(folder)):
             kinds[path] = container(path)
-    arrays = [path for path in paths if kinds[path] in ("hdf5", "npz", "minari")]
+    arrays = [path for path in paths if kinds[path] in ("hdf5", "npz", "minari", "lerobot")]
     if not paths:
         raise MbrlError(f"The folder holds no data files. {ACCEPTED}")
     if arrays and (left := [path.name for path in paths if path not in arrays]):
@@ -106,7 +108,7 @@ def _data_in(folder: Path) -> list[Path]:
 
 
 def _walk(folder: Path) -> Iterator[Path]:
-    if data_folder(folder):
+    if data_folder(folder) or is_lerobot(folder):
         yield folder
         return
     if (folder / "dataset_info.json").is_file():
@@ -120,11 +122,16 @@ def _walk(folder: Path) -> Iterator[Path]:
             yield path
 
 
-def read_sources(sources: Sequence[Source], options: ReadOptions, finite: bool = True) -> Dataset:
+def read_sources(sources: Sequence[Source], options: ReadOptions) -> Dataset:
     datasets = []
     for source in sources:
-        datasets.append(_read(source, options))
-        if finite:
+        try:
+            datasets.append(_read(source, options))
+        except MissingColumn:
+            if len(sources) == 1 or datasets or not all(isinstance(one.data, Path) for one in sources):
+                raise
+            return read_point_files(cast(list[Path], [one.data for one in sources]), options)
+        if not options.only_looks:
             check_finite(datasets[-1], source.label)
     merged = merge(datasets, [Path(source.label).name for source in sources])
     if len(datasets) > 1 and not options.time_limit:
@@ -142,6 +149,9 @@ def _read(source: Source, options: ReadOptions) -> Dataset:
     scores = (
         {"reference_returns": list(entry.reference_returns)} if entry.reference_returns and not options.reward else {}
     )
+    if re.fullmatch(r"antmaze-.*-v0", source.d4rl_name):
+        note = "In the v0 mazes some time-outs are out of step with the resets. The -v2 files repair that."
+        dataset = changed(dataset, notes=(*dataset.metadata.notes, note))
     return changed(dataset, origin={**dataset.metadata.origin, "source": source.label, **scores})
 
 

@@ -5,10 +5,12 @@ from pathlib import Path
 from mbrl.dynamics.model import Model
 from mbrl.nets.weights import set_weights
 from mbrl.runs.folder import read_folder, unpacking
+from mbrl.runs.isolation import torch_defaults
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.metadata import Spaces
 
 
+@torch_defaults()
 def load_model(model: Model | str | Path) -> Model:
     """Open a model folder, on the CPU. No code is imported on the folder's say-so."""
     if isinstance(model, Model):

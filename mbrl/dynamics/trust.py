@@ -86,6 +86,8 @@ def _judge(trust: Trust, dataset: Dataset) -> tuple[Verdict, str]:
     needed = max(_FEWEST_ROWS, _ROWS_PER_COLUMN * (spaces.observation_size + spaces.action_size))
     if rows < needed:
         return "too little data", f"{rows:,} transitions cannot both fit and check a model. Log at least {needed:,}."
+    if dataset.episode_lengths.max() == 1:
+        return "usable", "Every episode is one step long, so only the reward has to be predicted."
     # With few rows for each pair of an input and an output, a model may follow the log without knowing the causes.
     ample = _ROWS_PER_PAIR * len(spaces.columns("state")) * (spaces.observation_size + spaces.action_size)
     if rows < ample and trust.one_step_nmse > _ACCURATE / 2:

@@ -14,6 +14,8 @@ from mbrl.config.user_code import cause
 from mbrl.envs.source import Env, EnvSource
 from mbrl.envs.team import AgentsLeft, TeamEnv
 from mbrl.envs.watchdog import Hung, Watchdog
+from mbrl.envs.wrappers import check_wrappers, flattened_keys
+from mbrl.runs.signals import Terminated
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.spaces import flatten_observations, spaces_from_gymnasium
 
@@ -43,11 +45,15 @@ class EnvBatch:
             self.watched(self._probe)
         else:
             self.spaces = spaces_from_gymnasium(first.observation_space, first.action_space)
+            check_wrappers(first, source.name)
+        self.observation_keys = self.spaces.observation_keys or flattened_keys(first)  # of the rows that it gives
         self.time_limit = first.spec.max_episode_steps if first.spec else None
         self.observations = np.zeros((self.size, self.spaces.observation_size), self.spaces.observation_dtype)
         self.raw_observations: list[Any] = [None] * self.size  # as the environment gave them
         self._globals: object = None
-        self._action_space = first.action_space
+        self._action_space: Any = first.action_space
+        self._has_finer_bounds = self._action_space.dtype == np.float64  # float32 may round past them
+        self.takes_integers = np.dtype(self._action_space.dtype).kind in "iu"
         self._is_flat = first.observation_space.shape == (self.spaces.observation_size,)
 
     @property
@@ -70,6 +76,13 @@ class EnvBatch:
                 f"The environment {self.source.name} hung: a call gave no answer in {self._watchdog.seconds:g} "
                 "seconds. Fix it, or if it is only slow, allow more with --set step_timeout=SECONDS."
             ) from None
+        except Terminated:
+            raise
+        except SystemExit as error:
+            raise MbrlError(
+                f"The environment {self.source.name}, or the policy, ended the program with {cause(error)}. "
+                "Remove that call of sys.exit."
+            ) from error
 
     def reset(self, row: int, seed: int) -> None:
         env = self._env(row)
@@ -96,6 +109,8 @@ class EnvBatch:
         given = actions.astype(space.dtype).reshape(self.size, *(space.shape or ()))
         if self.spaces.discrete_start:
             given += self.spaces.discrete_start
+        elif self._has_finer_bounds:
+            given = given.clip(space.low, space.high)
         envs, steps, raw, flat = self._envs, self._steps, self.raw_observations, self.observations
         plain_size = flat.shape[1] if self._is_flat and not self._is_team else None
         try:

@@ -1,6 +1,8 @@
 """What it takes to make an environment, here or on a worker."""
 
 import contextlib
+import functools
+import hashlib
 import importlib
 import importlib.util
 import inspect
@@ -17,6 +19,7 @@ from gymnasium.envs.registration import EnvSpec
 import mbrl.envs
 from mbrl.config.user_code import cause, fingerprint, import_from_here
 from mbrl.envs.team import TeamEnv, has_discrete_actions, is_pettingzoo
+from mbrl.envs.wrappers import layers
 from mbrl_datasets.errors import MbrlError, import_extra
 
 Env = gymnasium.Env[Any, Any]
@@ -38,6 +41,7 @@ class EnvSource:
     def of(cls, env: EnvLike | None, args: Mapping[str, Any]) -> "EnvSource":
         if env is None:
             raise MbrlError("No environment was given. Name one with --env, such as --env Pendulum-v1.")
+        _refuse_vector(env)
         if is_pettingzoo(env):
             env = TeamEnv(env)
         if isinstance(env, gymnasium.Env) and args:
@@ -62,10 +66,20 @@ class EnvSource:
         return replace(self, args={**self.args, **args}, probed=[])
 
     def identity(self, made: Env) -> dict[str, str]:
-        """Tells a job that the environment's code has changed."""
+        """Tells a job that the environment's code, wrappers or arguments have changed."""
         inner = made.inner if isinstance(made, TeamEnv) else made.unwrapped
         code = self.origin if inspect.isroutine(self.origin) else type(inner)
-        return {"env": self.name, "env_code": fingerprint(code)}
+        stack = [*layers(made), inner]
+        own: list[Any] = [type(each) for each in stack if not type(each).__module__.startswith(("gymnasium.", "mbrl."))]
+        if isinstance(self.origin, functools.partial):
+            own += [self.origin, self.origin.func]
+        elif self.id and ":" in self.id and (module := sys.modules.get(self.id.partition(":")[0])):
+            own.append(module)
+        setup: list[Any] = [*map(fingerprint, own), *(type(each).__name__ for each in stack)]
+        setup.append(made.spec and (_plain(made.spec.kwargs), made.spec.max_episode_steps))
+        setup += map(_arguments, stack if self.is_instance else ())
+        digest = hashlib.sha256(repr(setup).encode()).hexdigest()
+        return {"env": self.name, "env_code": fingerprint(code), "env_setup": digest}
 
     def make(self) -> Env:
         if isinstance(self.origin, gymnasium.Env):
@@ -103,6 +117,7 @@ class EnvSource:
                 raise
             limit = args.pop("max_episode_steps")  # applied here, as gymnasium.make would
             made = factory(**args)
+        _refuse_vector(made)
         if not is_pettingzoo(made):
             if not hasattr(made, "observation_space"):
                 raise TypeError(f"it gives a {type(made).__name__}, not an environment")
@@ -111,6 +126,23 @@ class EnvSource:
             with contextlib.suppress(TypeError):  # a signature seldom tells, since PettingZoo's pass on **kwargs
                 made = factory(**args, continuous_actions=True)
         return TeamEnv(made, self.name, limit)
+
+
+def _arguments(layer: object) -> dict[str, Any]:
+    """The attributes that it keeps under the names of its arguments. The others are its state."""
+    names = inspect.signature(type(layer).__init__).parameters
+    return _plain({name: value for name, value in vars(layer).items() if name in names or name[1:] in names})
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those whose text is the same in every process."""
+    texts = {name: repr(value) for name, value in values.items() if not isinstance(value, gymnasium.Env)}
+    return {name: text for name, text in texts.items() if " at 0x" not in text}
+
+
+def _refuse_vector(env: object) -> None:
+    if hasattr(env, "num_envs") and hasattr(env, "single_action_space"):
+        raise MbrlError("That is a vector environment. Give a single environment, of which mbrl makes its own copies.")
 
 
 def runs_own_code(name: str) -> bool:

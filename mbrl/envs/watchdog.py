@@ -25,7 +25,7 @@ class Watchdog:
 
     def run(self, work: Callable[[], T]) -> T:
         """Raise `Hung` from `work`, or in its place, once a call has lasted too long."""
-        if threading.current_thread() is threading.main_thread():
+        if threading.current_thread() is threading.main_thread() and hasattr(signal, "SIGUSR2"):
             previous = signal.signal(signal.SIGUSR2, _raise_hung)
             main = threading.get_ident()
             try:
@@ -34,7 +34,8 @@ class Watchdog:
             finally:
                 signal.signal(signal.SIGUSR2, previous or signal.SIG_DFL)
 
-        # Other threads, such as a Dask worker's, take no signals. The work gets a thread that can be left behind.
+        # Other threads, such as a Dask worker's, take no signals, nor does Windows.
+        # The work gets a thread that can be left behind.
         outcome: futures.Future[T] = futures.Future()
 
         def attempt() -> None:

@@ -11,7 +11,7 @@ from mbrl.config.episodes import STEP_TIMEOUT
 from mbrl.config.offline import OfflineConfig
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvLike, EnvSource
-from mbrl.policies.checks import check_same_shapes
+from mbrl.policies.checks import by_key, check_same_shapes
 from mbrl.policies.policy import Policy
 from mbrl.runs.executor import Executor
 from mbrl.runs.figures import Figure, Line, Panel
@@ -19,6 +19,7 @@ from mbrl.runs.files import slug
 from mbrl.runs.job import Job
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.metadata import is_same_env
 
 _POINTS = 10
 _MOST_COPIES = 100
@@ -32,10 +33,11 @@ def open_test_environment(
         if idle := sorted(config.changed().keys() & {"env_args", "eval_episodes"}):
             raise MbrlError(f"{idle[0]} has no effect without --env. Add that, or leave it out.")
         return None
-    source = EnvSource.of(env, (dataset.metadata.env_args if dataset.metadata.env_id == env else {}) | config.env_args)
+    stored = dataset.metadata.env_args if is_same_env(dataset.metadata.env_id, env) else {}
+    source = EnvSource.of(env, stored | config.env_args)
     envs = EnvBatch(source, min(config.eval_episodes, _MOST_COPIES), STEP_TIMEOUT)
     stack.callback(envs.close)
-    check_same_shapes(dataset.spaces, envs.spaces, "The dataset", source.name)
+    check_same_shapes(by_key(dataset.spaces), by_key(envs.spaces), "The dataset", source.name)
     return envs
 
 

@@ -103,12 +103,28 @@ class Scales:
         self.rows = len(dataset)
         if self.fits_features:
             self.features.observation_scale.fit(dataset.observations)
+        elif not self.features.observation_scale.inverse_std.all():
+            self._open_constant_columns(dataset, learner)
         if self._fits_rewards:
             scaler = self.rewards.fitted_to_returns(rewarded or dataset)
             if self.rewards.scale and scaler.scale:
                 convert_values(learner, *self.rewards.conversion(scaler))
             if scaler.scale or not self.rewards.scale:
                 self.rewards = scaler
+
+    @torch.no_grad()
+    def _open_constant_columns(self, dataset: Dataset, learner: Learner) -> None:
+        """Let a trained actor see columns that never moved in its own data. They start with no weight."""
+        kept = self.features.observation_scale
+        fresh = Standardiser(len(kept.mean)).fit(dataset.observations)
+        if not (moving := (kept.inverse_std == 0) & (fresh.inverse_std > 0)).any():
+            return
+        was_silent = ~self.features.of_dataset(dataset)[0].any(0)
+        kept.std[moving], kept.inverse_std[moving] = fresh.std[moving], fresh.inverse_std[moving]
+        woken = (was_silent & self.features.of_dataset(dataset)[0].any(0)).nonzero()[:, 0]
+        for net in learner.modules():
+            if isinstance(net, MLP):
+                net.layers[0][0][:, woken] = 0
 
     def transitions(self, dataset: Dataset, n_step: int = 1) -> Batch:
         return logged_transitions(

@@ -1,11 +1,14 @@
 """What a run may start from: datasets, a fitted model and a policy."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
+import numpy as np
+from numpy.typing import NDArray
 
 from mbrl.data.loading import load_input
 from mbrl.data.sources import Sources
@@ -19,7 +22,11 @@ from mbrl.policies.policy import Policy
 from mbrl.runs.job import Input
 from mbrl_datasets.dataset import Dataset
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.metadata import Spaces
+from mbrl_datasets.metadata import Spaces, is_same_env
+
+logger = logging.getLogger(__name__)
+
+_NARROWER = 0.02  # of the range; the range of a log of random play falls short by less
 
 
 @dataclass(frozen=True)
@@ -73,7 +80,7 @@ class WarmStart:
 
     def env_args(self, env: object) -> dict[str, Any]:
         """The arguments stored with the first input that came from this environment."""
-        return next((origin.env_args for origin in self._origins if origin.env_id == env), {})
+        return next((origin.env_args for origin in self._origins if is_same_env(origin.env_id, env)), {})
 
     def columns(self, spaces: Spaces) -> Spaces:
         """The environment's spaces, with the names and roles that the model or a dataset gives its columns."""
@@ -85,8 +92,18 @@ class WarmStart:
 
     def check(self, spaces: Spaces, name: str) -> None:
         """Refuse inputs that describe another system than the environment `name`."""
-        check_fit(self.policy, spaces, name)
+        check_fit(self.policy, spaces, name, is_env=False)  # its steps are learned from as they are stored
+        if self.policy and (np.subtract(_spans(spaces), _spans(self.policy.spaces)) > _NARROWER * _spans(spaces)).any():
+            logger.warning(
+                "The policy's action bounds are narrower than those of %s, and fine-tuning keeps them. For the whole "
+                "range, import its data with --env or --action-bounds and train it again.",
+                name,
+            )
         for option, dataset in self.datasets.items():
             check_same_shapes(dataset.spaces, spaces, f"--{option}", name)
         if self.model is not None:
             check_same_shapes(self.model.spaces, spaces, "--dynamics", name)
+
+
+def _spans(spaces: Spaces) -> NDArray[np.float64]:
+    return np.subtract(spaces.action_high, spaces.action_low)

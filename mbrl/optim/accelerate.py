@@ -120,12 +120,14 @@ def _compiled(learner: nn.Module, update: Update) -> Update:
 def _tensor_cores(allowed: bool) -> Iterator[None]:
     """TF32 products, which a graph keeps once captured."""
     matmul = torch.backends.cuda.matmul
-    before, matmul.allow_tf32 = matmul.allow_tf32, allowed
+    # `allow_tf32` cannot be read once the caller has set `fp32_precision`, but setting it brings both into line.
+    before, matmul.allow_tf32 = matmul.fp32_precision, allowed
     try:
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # the compiler's advice to allow them
             yield
     finally:
-        matmul.allow_tf32 = before
+        matmul.allow_tf32 = before == "tf32"
+        matmul.fp32_precision = before
 
 
 def _waits_for_device(update: Update) -> bool:

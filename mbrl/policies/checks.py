@@ -12,7 +12,7 @@ from mbrl.envs.source import EnvLike, EnvSource
 from mbrl.policies.functions import AnyPolicy, FunctionPolicy
 from mbrl.runs.job import Input
 from mbrl_datasets.errors import MbrlError
-from mbrl_datasets.metadata import Spaces
+from mbrl_datasets.metadata import Spaces, is_same_env
 from mbrl_datasets.spaces import images_text
 
 if TYPE_CHECKING:
@@ -21,12 +21,18 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 
-def check_fit(policy: AnyPolicy, spaces: Spaces, name: str) -> None:
+def by_key(spaces: Spaces) -> Spaces:
+    """For comparing with an environment, which gives a policy the parts of a Dict in the policy's own order."""
+    return msgspec.structs.replace(spaces, observation_keys=tuple(sorted(spaces.observation_keys)))
+
+
+def check_fit(policy: AnyPolicy, spaces: Spaces, name: str, is_env: bool = True) -> None:
     """Refuse a saved policy that was made for other observations or actions than `name` has."""
     if policy is None or isinstance(policy, FunctionPolicy):
         return
     own = policy.spaces
-    check_same_shapes(own, spaces, f"The policy {policy.path or ''}".strip(), name)
+    compared = (by_key(own), by_key(spaces)) if is_env else (own, spaces)
+    check_same_shapes(*compared, f"The policy {policy.path or ''}".strip(), name)
     tolerance = 1e-6 * np.subtract(own.action_high, own.action_low)
     below = np.subtract(spaces.action_low, own.action_low) > tolerance
     if (below | (np.subtract(own.action_high, spaces.action_high) > tolerance)).any():
@@ -61,7 +67,7 @@ def env_source(env: EnvLike | None, args: Mapping[str, Any], policies: Iterable[
     """With the arguments stored in the first of the policies that came from this environment, and `args` over those."""
     saved = (policy.info for policy in policies if not (policy is None or isinstance(policy, FunctionPolicy)))
     source = EnvSource.of(
-        env, {**next((info.env_args for info in saved if info.env_id == env and info.env_args), {}), **args}
+        env, {**next((info.env_args for info in saved if is_same_env(info.env_id, env) and info.env_args), {}), **args}
     )
     if source.args != args:
         logger.info("Using the environment arguments stored with the policy: %s", dict(source.args))

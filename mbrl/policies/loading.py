@@ -1,5 +1,6 @@
 """Opens saved policies."""
 
+import logging
 import pkgutil
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,7 +15,10 @@ from mbrl.nets.own import net_from_config
 from mbrl.nets.weights import set_weights
 from mbrl.policies.policy import RECIPE, Policy, PolicyInfo, candidate_path
 from mbrl.runs.folder import read_folder, unpacking
+from mbrl.runs.isolation import torch_defaults
 from mbrl_datasets.metadata import Spaces
+
+logger = logging.getLogger(__name__)
 
 # A folder names its kind, never the code to run.
 _CONTROLLERS = {
@@ -25,6 +29,7 @@ _CONTROLLERS = {
 }
 
 
+@torch_defaults()
 def load_policy(policy: Policy | str | Path) -> Policy:
     """Open a policy folder."""
     if isinstance(policy, Policy):
@@ -43,6 +48,8 @@ def load_policy(policy: Policy | str | Path) -> Policy:
         loaded = Policy(controller, msgspec.convert(config["info"], PolicyInfo), critic, metrics)
         if (recipe := Path(policy, RECIPE)).exists():
             loaded.recipe = msgspec.json.decode(recipe.read_bytes())
+    if loaded.info.caution:
+        logger.warning("%s: %s", policy, loaded.info.caution)
     loaded.path, loaded.candidates = Path(policy), _SavedCandidates(Path(policy), metrics)
     return loaded
 

@@ -97,9 +97,11 @@ def to_onnx(policy: Policy) -> Any:
 def describe(policy: Policy) -> dict[str, Any]:
     """What whoever deploys the graph must know."""
     names = ("observation_names", "action_names", "action_low", "action_high")
-    described = {name: list(getattr(policy.spaces, name)) for name in names}
+    described: dict[str, Any] = {name: list(getattr(policy.spaces, name)) for name in names}
     if policy.spaces.agents:
         described["agents"] = list(policy.spaces.agents)
+    if policy.info.caution:
+        described["caution"] = policy.info.caution
     return described | {"algo": policy.info.algo, "step_seconds": policy.info.step_seconds}
 
 

@@ -25,6 +25,7 @@ from mbrl_datasets.metadata import Spaces
 from mbrl_datasets.text import brief
 
 RECIPE = "recipe.json"
+_LARGEST_READING = 1e25  # beyond which a network's sums can overflow. Failed sensors give 3.4e38.
 
 
 class PolicyInfo(msgspec.Struct, frozen=True, kw_only=True):
@@ -32,6 +33,7 @@ class PolicyInfo(msgspec.Struct, frozen=True, kw_only=True):
 
     algo: str
     summary: str = ""
+    caution: str | None = None  # why it should not run on a real system; repeated wherever it is opened
     settings: dict[str, Any] = {}
     data_hash: str | None = None
     env_id: str | None = None
@@ -134,7 +136,7 @@ class Policy:
             return self._act_by_agent(observations, previous_action)
         else:
             given = as_rows(observations, spaces)
-        if np.count_nonzero(np.isfinite(given)) < given.size:  # quicker than all()
+        if not np.vdot(given, given) < np.inf and not np.abs(given).max() < _LARGEST_READING:  # the first is quicker
             raise MbrlError("The observation holds NaN or infinity, so no action is safe. Check the sensors.")
         if given.ndim == 1 and self._plain:
             return self._plain.act(given)
@@ -145,6 +147,8 @@ class Policy:
             self._state = self.initial_state(len(rows))
             self._previous_action = np.zeros((len(rows), spaces.action_size), np.float32)
         if previous_action is not None:
+            if not np.abs(previous_action).max() < _LARGEST_READING:
+                raise MbrlError("previous_action holds NaN or infinity. Give what was applied, or leave it out.")
             self._previous_action = np.reshape(previous_action, self._previous_action.shape)
         actions, self._state = call(self.deployed, rows, self._previous_action, self._state)
         self._previous_action = actions.copy()

@@ -11,7 +11,7 @@ from mbrl_datasets.dataset import Dataset
 
 def continuing_rows(dataset: Dataset) -> NDArray[np.bool_]:
     """Rows whose episode goes on in a row that a learner may use."""
-    continues = np.append(dataset.usable[1:], False)
+    continues = np.append(dataset.usable[1:], False) & ~dataset.terminals
     continues[dataset.episode_stops - 1] = False
     return continues
 

@@ -10,17 +10,23 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from mbrl.runs.files import pretty_json
+from mbrl.runs.files import file_hash, pretty_json
 from mbrl_datasets.errors import MbrlError
 
 FORMAT_VERSION = 1
 CONFIG, WEIGHTS, METRICS = "config.json", "weights.safetensors", "metrics.json"
+RECORD_FILE = "job.json"
+_DEEPEST = 5  # folders between a job's record and a policy inside its output
 
 
 class _Header(msgspec.Struct):
     format: str
     format_version: int
     config: dict[str, Any] = {}
+
+
+class _Hashes(msgspec.Struct):
+    files: dict[str, str]
 
 
 def write_folder(path: Path, kind: str, config: Mapping[str, Any], arrays: Mapping[str, NDArray[Any]]) -> None:
@@ -43,10 +49,25 @@ def read_folder(path: str | Path, kind: str) -> tuple[dict[str, Any], dict[str, 
             raise MbrlError(f"{path} holds a {header.format.removeprefix('mbrl-')}. Give a {kind} folder.")
         check_version(path, header.format_version, FORMAT_VERSION)
         arrays = safetensors.numpy.load_file(path / WEIGHTS)
+        _check_weights(path)
         metrics = (path / METRICS).read_bytes() if (path / METRICS).exists() else b"{}"
         return header.config, dict(sorted(arrays.items())), msgspec.json.decode(metrics, type=dict)
     except (OSError, msgspec.DecodeError, safetensors.SafetensorError) as error:
         raise MbrlError(f"Cannot read the {kind} in {path}: {error}. Restore it or make it again.") from error
+
+
+def _check_weights(path: Path) -> None:
+    """Against the hash in the record of the job that wrote them, which may lie in a folder above."""
+    weights = path.resolve() / WEIGHTS
+    for folder in weights.parents[:_DEEPEST]:
+        with contextlib.suppress(OSError, KeyError, msgspec.DecodeError):
+            hashes = msgspec.json.decode((folder / RECORD_FILE).read_bytes(), type=_Hashes).files
+            if hashes[weights.relative_to(folder).as_posix()] == file_hash(weights):
+                return
+            raise MbrlError(
+                f"{path} is damaged: its weights are not those that were saved. Restore it, or make it again. "
+                f"If you changed them on purpose, delete {folder / RECORD_FILE}."
+            )
 
 
 def check_version(path: Path, version: int, known: int) -> None:

@@ -13,12 +13,13 @@ from mbrl.config.settings import Settings
 from mbrl.config.user_code import blaming, fingerprint, import_code
 from mbrl.runs.checkpoints import Checkpoint as Checkpoint
 from mbrl.runs.figures import Figure
-from mbrl.runs.files import Writer, plain, pretty_json, replace_bytes, to_json
+from mbrl.runs.files import Writer, plain, replace_bytes, to_json
 from mbrl.runs.outputs import Destination as Destination
 from mbrl.runs.outputs import Output
 from mbrl.runs.progress import Advance, progress_bar
 from mbrl.runs.record import Identity, Record
 from mbrl.runs.recorder import Run, is_capturing, write_plots
+from mbrl.runs.reports import write_metrics
 from mbrl.runs.signals import StopRequest
 from mbrl.version import __version__
 
@@ -101,7 +102,7 @@ class Job:
     def _report(self, record: Record) -> None:
         self.metrics, self.figures = record.metrics, record.figures
         if self._destination.metrics is not None:
-            replace_bytes(Path(self._destination.metrics), pretty_json(record.metrics))
+            write_metrics(Path(self._destination.metrics), record.metrics)
         if self._destination.plots is not None:
             write_plots(Path(self._destination.plots), record.figures)
 
@@ -142,6 +143,10 @@ class Job:
             except (KeyboardInterrupt, SystemExit):
                 if self._output and self._output.has_checkpoints():
                     logger.warning("Paused. Run the same command again to continue.")
+                raise
+            except Exception:
+                if self._output:
+                    self._output.note_failure()
                 raise
         if self._stop.signal:
             self._stop.stop()

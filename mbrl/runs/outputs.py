@@ -5,6 +5,7 @@ import functools
 import logging
 import os
 import re
+import secrets
 import shutil
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
@@ -14,13 +15,15 @@ from typing import NamedTuple
 import msgspec
 
 from mbrl.runs.files import Writer, files_in, hashes_in, pretty_json, replace_bytes, replace_file, to_json, writing
-from mbrl.runs.folder import METRICS
-from mbrl.runs.record import RECORD_FILE, Identity, Record, attach_record, is_intact, read_record
+from mbrl.runs.folder import METRICS, RECORD_FILE
+from mbrl.runs.record import Identity, Record, attach_record, is_cut_off_dataset, is_intact, read_record
+from mbrl.runs.reports import check_metrics_file
 from mbrl_datasets.errors import MbrlError
 
 logger = logging.getLogger(__name__)
 
 _OUR_ENTRIES = re.compile(r"lock|new|old|job-[0-9a-f]{16}")  # of OUT.partial/
+_FORCED = "forced"  # marks work that was begun with --force, which the same command may continue
 
 
 class Lasting(NamedTuple):
@@ -44,7 +47,9 @@ class Destination:
     plots: str | Path | None = None
     is_file: bool = False
     recognise: Callable[[Path], bool] | None = None
-    again: bool = False  # run even if this very job has finished, and replace only its own result
+    # Run even if this very job has finished, and replace only its own result. An environment that is already made
+    # needs this, since nothing shows all that was done to it.
+    again: bool = False
     option: str = "--out"  # what messages call `out`
     lasting: Lasting | None = None
 
@@ -66,6 +71,8 @@ class Destination:
             with writing(path):
                 if path.exists() and not (path.is_file() if is_file else path.is_dir()):
                     raise MbrlError(f"{name} is not a {'file' if is_file else 'folder'}. Choose another {option}.")
+        if self.metrics is not None:
+            check_metrics_file(Path(self.metrics))
 
 
 class Output:
@@ -73,7 +80,9 @@ class Output:
 
     def __init__(self, out: str | Path, destination: Destination, identity: Identity | None) -> None:
         self.name = str(out)
-        self.path = Path(out).resolve()
+        # A linked file may be DVC's cached copy, which must never change. So the link itself is replaced.
+        is_link = destination.is_file and Path(out).is_symlink()
+        self.path = Path(out).parent.resolve() / Path(out).name if is_link else Path(out).resolve()
         self.partial = self.path.with_name(self.path.name + ".partial")
         self.work = self.partial / f"job-{identity.key if identity else '0' * 16}"
         self._destination = destination
@@ -136,14 +145,14 @@ class Output:
                     f"{self.name} holds files that mbrl did not write, such as {foreign[0]}, so it is never replaced. "
                     f"Move them, or choose another {self._option}."
                 )
-        elif record is None and not (recognise and recognise(self.path)):
+        elif record is None and not (recognise or is_cut_off_dataset)(self.path):
             raise MbrlError(
                 f"{self.name} is not this command's output, so it is never replaced. Choose another {self._option}."
             )
         if self._destination.force or (self._destination.again and self._own_record()):
             return
-        if record and self._identity:
-            why = self._identity.differences(record.identity) or "its files have changed since"
+        if self._identity and not recognise:
+            why = (record and self._identity.differences(record.identity)) or "it is damaged, or has been edited"
             raise MbrlError(
                 f"{self.name} holds a different result: {why}. Add --force to replace it, or change {self._option}."
             )
@@ -154,6 +163,9 @@ class Output:
 
     def begin(self) -> None:
         """Say whether unfinished work continues, and if not, why. Another job's work stays until this one finishes."""
+        if self._destination.force and self.has_checkpoints() and not (self.work / _FORCED).exists():
+            logger.info("Starting afresh, because of --force.")
+            self.work.rename(self.partial / f"job-{secrets.token_hex(8)}")
         if self.has_checkpoints():
             logger.info("Resuming the unfinished work in %s.partial.", self.name)
         elif self._identity:
@@ -169,6 +181,13 @@ class Output:
             for leftover in self.work.glob(".*"):
                 leftover.unlink()
         replace_bytes(self.work / "identity.json", to_json(self._identity))
+        if self._destination.force:
+            replace_bytes(self.work / _FORCED, b"")
+
+    def note_failure(self) -> None:
+        """What the user now repairs may be something that the identity cannot see, so --force must start afresh."""
+        with contextlib.suppress(OSError):
+            (self.work / _FORCED).unlink()
 
     def _inherit(self, own: Identity, other: Identity, work: Path) -> bool:
         """Copy the real steps of the same job under another version."""
@@ -179,7 +198,8 @@ class Output:
             or (other.command, other.inputs) != (own.command, own.inputs)
         ):
             return False
-        if any(other.settings.get(name) != own.settings.get(name) for name in lasting.settings or other.settings):
+        compared = other.settings.keys() & (lasting.settings or other.settings)
+        if self._destination.force or any(other.settings[name] != own.settings.get(name) for name in compared):
             return False
         files = sorted(work.glob(lasting.pattern))
         for file in files:

@@ -9,10 +9,10 @@ import msgspec
 
 from mbrl.runs.figures import Figure
 from mbrl.runs.files import hashes_in, to_json
-from mbrl.runs.folder import check_version
+from mbrl.runs.folder import RECORD_FILE, check_version
+from mbrl_datasets.errors import MbrlError
 
 FORMAT_VERSION = 1
-RECORD_FILE = "job.json"
 RECORD_ATTRIBUTE = "mbrl_job"  # of a dataset file
 _HDF5_SIGNATURE = b"\x89HDF\r\n\x1a\n"
 
@@ -69,9 +69,9 @@ def read_record(output: Path) -> Record | None:
         if output.is_dir():
             text = (output / RECORD_FILE).read_bytes()
         elif _is_hdf5(output):
-            import h5py
+            from mbrl_datasets.stores import open_hdf5
 
-            with h5py.File(output, locking=False) as file:
+            with open_hdf5(output) as file:
                 text = file.attrs[RECORD_ATTRIBUTE]
         else:
             return None
@@ -82,7 +82,24 @@ def read_record(output: Path) -> Record | None:
 
 
 def is_intact(output: Path, record: Record) -> bool:
-    return not output.is_dir() or record.files.items() <= hashes_in(output).items()
+    if output.is_dir():
+        return record.files.items() <= hashes_in(output).items()
+    from mbrl_datasets.storage import read_dataset
+
+    try:
+        read_dataset(output)
+    except (MbrlError, OSError, LookupError, RuntimeError, ValueError):
+        return False
+    return True
+
+
+def is_cut_off_dataset(path: Path) -> bool:
+    """Whether it begins as our dataset files do, but no longer opens."""
+    from mbrl_datasets.storage import VERSION_KEY, is_own_file
+
+    with path.open("rb") as file:
+        head = file.read(4096)
+    return head.startswith(_HDF5_SIGNATURE) and VERSION_KEY.encode() in head and not is_own_file(path)
 
 
 def _is_hdf5(path: Path) -> bool:

@@ -140,6 +140,9 @@ def wait_for_tracking(timeout: float | None = None) -> None:
 
 def write_plots(folder: Path, figures: Mapping[str, "Figure"]) -> None:
     """NAME.png to look at, and NAME.json for `dvc plots`."""
+    from mbrl.runs.reports import check_plot_files
+
+    check_plot_files(folder, figures)
     for name, figure in figures.items():
         replace_bytes(folder / f"{name}.json", to_json(figure.rows()))
         reply = _recorder().ask("draw", DRAW_WAIT_SECONDS, figure=figure) or {"error": "the drawing process stopped"}

@@ -9,6 +9,10 @@ from typing import NoReturn
 GRACE_SECONDS = 4.0
 
 
+class Terminated(SystemExit):
+    """By SIGTERM, as against a call of `sys.exit` in the user's code."""
+
+
 class StopRequest:
     """Until `deferring` is set, and at a second signal, a signal stops the job at once."""
 
@@ -33,9 +37,10 @@ class StopRequest:
         self.signal = number
         if repeated or not self.deferring:
             self.stop()
-        self._deadline = threading.Timer(GRACE_SECONDS, signal.pthread_kill, [threading.get_ident(), number])
-        self._deadline.daemon = True
-        self._deadline.start()
+        if hasattr(signal, "pthread_kill"):  # Windows lacks it, and waits for a second signal
+            self._deadline = threading.Timer(GRACE_SECONDS, signal.pthread_kill, [threading.get_ident(), number])
+            self._deadline.daemon = True
+            self._deadline.start()
 
     def lift_deadline(self) -> None:
         if self._deadline:
@@ -43,4 +48,4 @@ class StopRequest:
 
     def stop(self) -> NoReturn:
         self.lift_deadline()
-        raise SystemExit(128 + signal.SIGTERM) if self.signal == signal.SIGTERM else KeyboardInterrupt
+        raise Terminated(128 + signal.SIGTERM) if self.signal == signal.SIGTERM else KeyboardInterrupt

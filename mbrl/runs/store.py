@@ -8,7 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 from urllib.parse import unquote
 
 import psutil
@@ -22,8 +22,29 @@ from mbrl.runs.recorder import sqlite_uri
 
 DEFAULT_EXPERIMENT = "mbrl"
 SEND_SECONDS = 1.0
+_RATE_LIMIT_WAITS = (1, 2, 4, 8, 16, 32, 64)  # seconds
 _SQLITE = "sqlite:///"
 _MOST_METRICS, _MOST_PARAMS, _LONGEST_NAME, _LONGEST_VALUE = 1000, 100, 250, 6000  # MLflow's limits
+
+
+class _PatientClient:
+    """Waits out a server's rate limit. MLflow's own retries are off, since they would also wait on a closed port."""
+
+    def __init__(self, uri: str) -> None:
+        self._client = MlflowClient(uri)
+
+    def __getattr__(self, name: str) -> Any:
+        def call(*arguments: Any, **options: Any) -> Any:
+            for seconds in _RATE_LIMIT_WAITS:
+                try:
+                    return getattr(self._client, name)(*arguments, **options)
+                except Exception as error:
+                    if not re.search(r"\b429 (error|!=|Client)", str(error)):
+                        raise
+                time.sleep(seconds)
+            return getattr(self._client, name)(*arguments, **options)
+
+        return call
 
 
 class StoredRun:
@@ -117,7 +138,10 @@ def open_store(uri: str, environment: Mapping[str, str]) -> tuple[MlflowClient, 
         if not database.exists():
             _create(database)
         uri, artifacts = sqlite_uri(database), (database.parent / "mlruns").as_uri()
-    client, name = MlflowClient(uri), environment.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT
+    client, name = (
+        cast(MlflowClient, _PatientClient(uri)),
+        environment.get("MLFLOW_EXPERIMENT_NAME") or DEFAULT_EXPERIMENT,
+    )
     return client, environment.get("MLFLOW_EXPERIMENT_ID") or _experiment_id(client, name, artifacts)
 
 

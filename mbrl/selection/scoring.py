@@ -58,6 +58,9 @@ class _Drivers:
 
     def __init__(self, policies: Sequence[Contender], spaces: Spaces, rows: int, actuators: Actuators | None) -> None:
         self._policies, self._actuators, self._is_discrete = policies, actuators, spaces.discrete_actions
+        # A callable numbers its choices as the environment does, and a model from 0.
+        firsts = [spaces.discrete_start * isinstance(policy, FunctionPolicy) for policy in policies]
+        self._first_choices = torch.tensor(firsts)[:, None, None]
         self._bounds = ActionScale(spaces.action_low, spaces.action_high)
         self._per_range = torch.where(self._bounds.radius > 0, 0.5 / self._bounds.radius, 0) / spaces.action_size
         self._states = [_first_state(policy, rows) for policy in policies]
@@ -68,7 +71,9 @@ class _Drivers:
         seen, tracks = _regrouped(state.observation, len(self._policies)), len(state.observation)
         steps = list(map(_step, self._policies, seen, self._previous, self._states))
         asked, self._states = torch.stack([action for action, _ in steps]).float(), [state for _, state in steps]
-        if not self._is_discrete:
+        if self._is_discrete:
+            asked = asked - self._first_choices
+        else:
             asked = asked.clamp(self._bounds.low, self._bounds.high)
             self.move = _regrouped((asked - self._previous).abs() @ self._per_range, tracks) * (not self._is_first)
         self._previous, action, is_first, self._is_first = asked, _regrouped(asked, tracks), self._is_first, False

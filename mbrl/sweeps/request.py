@@ -53,9 +53,10 @@ class Request:
 
     @property
     def own_code(self) -> list[Any]:
-        """The user's algorithms, networks and losses that any trial runs."""
+        """The user's algorithms, networks, losses and equations that any trial runs."""
         lists = {name: [value] for name, value in self.fixed.items()} | self.config.grid | self.config.search
-        named = [value for name in ("algo", "algos", *PARTS) for value in lists.get(name, ())]
+        named = [value for name in ("algo", "algos", "equation", *PARTS) for value in lists.get(name, ())]
+        named += [value.get("equation") for value in lists.get("model_settings", ()) if isinstance(value, dict)]
         names = [one for value in named for one in (value if isinstance(value, list) else [value])]
         return [import_code(name, "code") for name in names if ":" in str(name)]
 

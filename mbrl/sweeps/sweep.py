@@ -16,7 +16,7 @@ from mbrl.dynamics.model import Model
 from mbrl.dynamics.trust import distrust
 from mbrl.envs.batch import EnvBatch
 from mbrl.envs.source import EnvSource
-from mbrl.policies.checks import check_same_shapes
+from mbrl.policies.checks import by_key, check_same_shapes
 from mbrl.runs.executor import open_executor
 from mbrl.runs.job import Destination, code_identity, identify, start_job
 from mbrl.runs.record import Identity, is_intact, read_record
@@ -106,7 +106,7 @@ def _environment(request: Request, data: Dataset | None) -> dict[str, Any] | Non
         return None
     with contextlib.closing(EnvBatch(EnvSource.of(env, request.config.env_args), 1, STEP_TIMEOUT)) as envs:
         if data is not None:
-            check_same_shapes(data.spaces, envs.spaces, "The dataset", env)
+            check_same_shapes(by_key(data.spaces), by_key(envs.spaces), "The dataset", env)
         return envs.identity
 
 

@@ -36,7 +36,7 @@ def test_findings_name_their_rows_and_columns(arrays):
     actions[:400, 1] = 1
     arrays["rewards"][:] = 0
 
-    findings = found(arrays, action_bounds=(-1, 1))
+    findings = found(arrays, action_bounds=(-1, 1), ends="flags")
 
     assert {kind: (finding.columns, finding.rows[:1]) for kind, finding in findings.items()} == {
         "non_finite": (["obs_0"], [17]),

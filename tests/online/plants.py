@@ -61,6 +61,8 @@ class Point(gymnasium.Env):
 class Switch(gymnasium.ActionWrapper):
     """The point, pushed left, not at all, or right by actions −1, 0 and 1."""
 
+    metadata = gymnasium.Env.metadata  # older Gymnasium cannot register a wrapper without it
+
     def __init__(self, **arguments):
         super().__init__(Point(**arguments))
         self.action_space = spaces.Discrete(3, start=-1)

@@ -116,7 +116,7 @@ def test_harmful_paths_are_refused_before_any_work(arguments, message):
 def test_a_changed_result_is_not_called_up_to_date():
     make()
     Path("out/weights.safetensors").write_bytes(b"cut")
-    with pytest.raises(MbrlError, match="files have changed"):
+    with pytest.raises(MbrlError, match="has been edited"):
         make()
     with pytest.raises(MbrlError, match="Cannot read the model in out"):
         read_folder("out", "model")

@@ -3,12 +3,11 @@
 import re
 from typing import Any
 
-import numpy as np
-
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.formats.episodic import read_episodes
 from mbrl_datasets.formats.fields import find_fields
 from mbrl_datasets.formats.flat import flat_recording, read_fields
+from mbrl_datasets.formats.timing import from_next_row
 from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.recording import Recording
 from mbrl_datasets.stores import Store
@@ -26,32 +25,7 @@ def read_d3rlpy_1(store: Store, options: ReadOptions) -> Recording:
     if "discrete_action" in store.names:
         recording.discrete = bool(store.array("discrete_action"))
     old = not versioned and "discrete_action" in store.names
-    return rewards_from_next_row(recording) if old and options.reward_row is None else recording
-
-
-def rewards_from_next_row(old: Recording) -> Recording:
-    """Up to d3rlpy 1.0 a row holds the reward for arriving, and an episode's last row has only a dummy action."""
-    rows = np.flatnonzero(~old.ends[:-1])
-    if not len(rows):
-        raise MbrlError("It holds no steps: every episode has a single row. Try --reward-row same.")
-    note = (
-        "As d3rlpy 1.0 and older define it, each action's reward is taken from the following row, and an episode's "
-        "last row is its final state. If the file was built with each reward beside its action, use --reward-row same."
-    )
-    return Recording(
-        format=old.format,
-        spaces=old.spaces,
-        observations=old.observations[rows],
-        actions=old.actions[rows],
-        rewards=None if old.rewards is None else old.rewards[rows + 1],
-        agent_rewards=None if old.agent_rewards is None else old.agent_rewards[rows + 1],
-        terminals=old.terminals[rows + 1],
-        timeouts=old.timeouts[rows + 1],
-        unfinished=old.unfinished[rows + 1],
-        next_observations=old.observations[rows + 1],
-        discrete=old.discrete,
-        notes=[*old.notes, note],
-    )
+    return from_next_row(recording) if old and options.reward_row is None else recording
 
 
 def read_d3rlpy_2(store: Store, options: ReadOptions) -> Recording:

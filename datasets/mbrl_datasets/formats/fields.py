@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.limits import require_memory, require_shape
-from mbrl_datasets.metadata import Spaces
+from mbrl_datasets.metadata import Role, Spaces
 from mbrl_datasets.options import ReadOptions
-from mbrl_datasets.spaces import Leaf, image_spaces, is_image, is_pixels, keyed_spaces, one_hot_columns
+from mbrl_datasets.recording import Recording
+from mbrl_datasets.spaces import Leaf, column_names, image_spaces, is_image, is_pixels, keyed_spaces, one_hot_columns
 from mbrl_datasets.stores import Store, natural_order
 
 # In order of preference; compared in lower case, without separators or a plural s.
@@ -93,6 +94,27 @@ def choose_sensors(
             )
         notes.append(f"Left out observations that are images or text: {left_out}.")
     return kept
+
+
+def add_roles(recording: Recording, store: Store, arrays: Mapping[str, str], options: ReadOptions) -> Recording:
+    """Join the `arrays` that --context and --setpoint name to the observation."""
+    named: tuple[tuple[Role, Sequence[str]], ...] = (("context", options.context), ("setpoint", options.setpoint))
+    for role, name in ((role, name) for role, names in named for name in names):
+        values = as_columns(store.array(arrays[name])).astype(np.float32) if name in arrays else np.zeros(0)
+        if len(values) != len(recording.actions) or recording.spaces.is_pixels:
+            raise MbrlError(
+                f"--{role} needs an array with a row for each step. Choose from: {', '.join(arrays)[:500]}."
+            )
+        recording.observations = np.hstack([recording.observations, values])
+        if recording.next_observations is not None:
+            following = np.where(recording.ends[:, None], values, np.concatenate([values[1:], values[-1:]]))
+            recording.next_observations = np.hstack([recording.next_observations, following])
+        recording.describe(
+            observation_names=(*recording.spaces.observation_names, *column_names({name: values.shape[1]}, role)),
+            observation_roles=(*recording.spaces.observation_roles, *[role] * values.shape[1]),
+            observation_keys=(),
+        )
+    return recording
 
 
 def _within(key: str, name: str) -> bool:

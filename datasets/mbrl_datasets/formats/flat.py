@@ -46,13 +46,30 @@ def read_flat(store: Store, fields: Mapping[str, Any], options: ReadOptions) -> 
             format_name == "arrays" and bool(used)
         )
     cuts = _unstack(arrays, notes)
+    if "episode_ids" not in arrays and (ids := _indexed_episodes(store, arrays)) is not None:
+        arrays["episode_ids"] = {"": ids}
     recording = flat_recording(format_name, arrays, notes)
     recording.unfinished[cuts] = True
+    recording.may_start_with_dummy = "discount" in store.names or {"is_first", "is_last"} <= set(store.names)
+    if "discount" in store.names and not recording.ends.any():  # one episode, as dm_env tells it
+        is_terminal = not store.array("discount")[-1].any()
+        recording.terminals[-1], recording.timeouts[-1], recording.delimited = is_terminal, not is_terminal, True
     # stable-baselines may stop mid-episode, and then has one return fewer than it has starts.
     counted = "episode_starts" in fields and "episode_returns" in store.names
     if counted and store.array("episode_returns").size < recording.ends.sum():
         recording.terminals[-1] = False
     return recording
+
+
+def _indexed_episodes(store: Store, arrays: Fields) -> NDArray[np.intp] | None:
+    """NeoRL's `index` lists the row at which each episode starts, or before which it stops."""
+    steps = len(np.atleast_1d(next(iter(arrays["actions"].values()))))
+    shape, dtype = store.declared("index") if "index" in store.names else ((), np.dtype(float))
+    if len(shape) != 1 or dtype.kind not in "iu" or not 1 < shape[0] < steps:
+        return None
+    index = store.array("index").astype(np.intp)
+    is_bounds = (np.diff(index) > 0).all() and (index[0] == 0 or index[-1] == steps) and index[-1] <= steps
+    return np.searchsorted(index, np.arange(steps), side="right") if is_bounds else None
 
 
 def flat_recording(format_name: str, arrays: Fields, notes: list[str]) -> Recording:

@@ -23,6 +23,7 @@ FIELDS = {
     "terminations": "terminals",
     "truncations": "timeouts",
 }
+_HARMLESS_WRAPPERS = ("RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "DataCollector")
 
 
 def data_folder(path: Path) -> Path | None:
@@ -72,8 +73,26 @@ def read_minari(format_name: str, store: Store, metadata: Mapping[str, Any], opt
             if any(leaf.kind != "Box" for leaf in acted.values()):
                 recording.notes.append("Discrete parts of the action are kept as numeric columns.")
     if spec := parsed("env_spec"):
-        recording.env_id, recording.env_args = spec.get("id"), spec.get("kwargs") or {}
         recording.time_limit = spec.get("max_episode_steps")
+    if spec := parsed("eval_env_spec") or spec:
+        _describe_environment(recording, spec)
     if "ref_min_score" in metadata and "ref_max_score" in metadata:
         recording.origin["reference_returns"] = [float(metadata["ref_min_score"]), float(metadata["ref_max_score"])]
     return recording
+
+
+def _describe_environment(recording: Recording, spec: Mapping[str, Any]) -> None:
+    """The one in which to evaluate. Its wrappers are code of the file's choosing, so they are never made."""
+    import gymnasium
+
+    wrappers = [wrapper.get("name") for wrapper in spec.get("additional_wrappers") or ()]
+    if changing := [str(name) for name in wrappers if name not in _HARMLESS_WRAPPERS]:
+        recording.notes.append(
+            f"It was recorded in {spec.get('id')} under {', '.join(changing)}, which mbrl does not apply. To evaluate, "
+            "give --env a function that makes the wrapped environment, as in my_module:make_env."
+        )
+        return
+    recording.env_id, recording.env_args = spec.get("id"), spec.get("kwargs") or {}
+    usual, limit = gymnasium.registry.get(str(recording.env_id)), spec.get("max_episode_steps")
+    if limit and limit != (usual and usual.max_episode_steps):
+        recording.env_args["max_episode_steps"] = limit

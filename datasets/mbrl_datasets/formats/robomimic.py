@@ -24,7 +24,7 @@ def read_robomimic(store: Hdf5Store, options: ReadOptions) -> Recording:
         if options.subset not in (masks := store.tree.get("mask", {})):
             raise MbrlError(f"It has no mask '{options.subset}'. Choose from: {', '.join(masks) or 'none'}.")
         require_memory(64 * store.declared(masks[options.subset])[0][0])
-        chosen = set(store.file[masks[options.subset]].asstr()[()])
+        chosen = set(store.stored(masks[options.subset]).asstr()[()])
         demos = {name: demo for name, demo in demos.items() if name in chosen}
     if any("obs" not in demo for demo in demos.values()):
         raise MbrlError(

@@ -13,22 +13,29 @@ TEXT = pd.StringDtype("pyarrow")
 SWITCHES = {"true": 1.0, "on": 1.0, "yes": 1.0, "open": 1.0, "false": 0.0, "off": 0.0, "no": 0.0, "closed": 0.0}
 EXPONENT = r"(?:[eE][+-]?[0-9]+)?"
 PLAIN = rf"[+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+){EXPONENT}"
-WITH_POINT = rf"{PLAIN}|[+-]?[1-9][0-9]{{0,2}}(?:[, '][0-9]{{3}})+(?:\.[0-9]*)?"
+WITH_POINT = rf"(?:{PLAIN}|[+-]?[1-9][0-9]{{0,2}}(?:[, '][0-9]{{3}})+(?:\.[0-9]*)?)"
 WITH_COMMA = rf"[+-]?(?:(?:[0-9]+,?[0-9]*|,[0-9]+){EXPONENT}|[1-9][0-9]{{0,2}}(?:[. '][0-9]{{3}})+(?:,[0-9]*)?)"
 # 1,234 and 1.234 read differently in different countries.
 AMBIGUOUS = r"[+-]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 UNIT = r"\s*([%°a-zA-Zµμ/]{1,6})$"
 _NUMBER = re.compile(rf"(?:{WITH_POINT}|{WITH_COMMA})(?:\s+[°a-zA-Zµμ/]{{1,6}}|\s*%)?")
-_MOMENT = re.compile(r"\d{1,2}:\d\d|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}")
+_ARRAY = re.compile(r"(array\(|tensor\()?\[(?=.*[.\s,])(?=.*\d)[-+\d.e,\s\[\]]+\](, dtype=\w+)?\)?", re.DOTALL)
+_MOMENT = re.compile(
+    r"\d{1,2}:\d\d|\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{1,2}[- ][A-Za-z]{3,9}[- ]\d{2,4}|\d\d/\d\d +\d\d:"
+)
 
 
 def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(" ".join(cell.replace("−", "-").split())) is not None
 
 
+def is_array(cell: str) -> bool:
+    return _ARRAY.fullmatch(cell.strip()) is not None
+
+
 def is_value(cell: str) -> bool:
     """A number, a date or a time, as opposed to a name."""
-    return is_number(cell) or _MOMENT.match(cell.strip()) is not None
+    return is_number(cell) or is_array(cell) or _MOMENT.match(cell.strip()) is not None
 
 
 def as_text(column: pd.Series) -> pd.Series:

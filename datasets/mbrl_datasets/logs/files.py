@@ -12,15 +12,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv as arrow_csv
 
 from mbrl_datasets.errors import MbrlError
 from mbrl_datasets.limits import require_memory, require_shape
-from mbrl_datasets.logs.cells import TEXT, is_number, is_value
+from mbrl_datasets.logs.cells import TEXT, as_text, is_array, is_number, is_value
 from mbrl_datasets.logs.table import Table, same_letters
 from mbrl_datasets.options import ReadOptions
 from mbrl_datasets.validation import list_rows
 
 SAMPLE_LINES = 300
+_MOST_HEADER_ROWS = 6
+LARGE_FILE = 1 << 22  # bytes
 MAX_LINE = 1 << 20
 MAX_WORKBOOK_BYTES = 2 << 30
 SEPARATORS = ("\t", ";", "|", ",")
@@ -30,7 +34,7 @@ NO_ROWS = "It holds no steps: no rows of numbers were found. Check that it is a 
 
 
 def read_table(path: Path, kind: str, options: ReadOptions) -> Table:
-    wanted = {same_letters(name) for name in (*options.observation, *options.action)}
+    wanted = {same_letters(name) for name in (*options.observation, *options.action, options.time) if name}
     if kind == "parquet":
         table = _parquet_table(path)
     else:
@@ -38,11 +42,28 @@ def read_table(path: Path, kind: str, options: ReadOptions) -> Table:
     if table.cells.empty:
         raise MbrlError(NO_ROWS)
     table.decimal = options.decimal
-    return table
+    return _with_vectors_spread(table)
+
+
+def _with_vectors_spread(table: Table) -> Table:
+    """Cells such as `[0.9 0.1]` or `[0.9, 0.1]`, as pandas writes arrays, become numbered columns."""
+    is_vector = [is_array(str(cell)) for cell in table.cells.iloc[0]]
+    if not any(is_vector):
+        return table
+    names, columns = [], []
+    for position, name in enumerate(table.names):
+        parts = table.cells[[position]]
+        if is_vector[position]:
+            numbers = as_text(table.cells[position]).str.replace(r"dtype=\w+|[\w.]+\(|[\[\](),]", " ", regex=True)
+            if numbers.str.contains("...", regex=False).any():
+                raise MbrlError(f"NumPy shortened the arrays in '{name}' with '...'. Save them as lists, or as .npz.")
+            parts = numbers.str.split(expand=True).astype(TEXT)
+        names += [f"{name}_{part}" for part in parts] if is_vector[position] else [name]
+        columns += [parts[part] for part in parts]
+    return Table(names, pd.DataFrame(dict(enumerate(columns))), ".", table.notes)
 
 
 def _text_table(path: Path, options: ReadOptions, wanted: set[str]) -> Table:
-    require_memory(8 * path.stat().st_size)
     with path.open(encoding=options.encoding or "utf-8-sig", errors="replace") as file:
         lines = list(itertools.islice(iter(lambda: file.readline(MAX_LINE), ""), SAMPLE_LINES))
         if any("\0" in line or len(line) == MAX_LINE for line in lines[:20]):
@@ -55,6 +76,9 @@ def _text_table(path: Path, options: ReadOptions, wanted: set[str]) -> Table:
         header, start = _find_header(rows, wanted)
         width = max(map(len, [header, *rows[start:]]))
         require_shape("The table", 1, width)
+        if regular := _regular_table(path, options, separator, header, start, lines):
+            return regular
+        require_memory(8 * path.stat().st_size)
         file.seek(0)
         for _ in range(start):
             file.readline()
@@ -93,6 +117,43 @@ def _text_table(path: Path, options: ReadOptions, wanted: set[str]) -> Table:
             table.notes.append(f"Left out line {cells.index[-1]}, which is cut off.")
             table.cells = table.cells.iloc[:-1]
     return table
+
+
+def _regular_table(
+    path: Path, options: ReadOptions, separator: str, header: list[str], start: int, lines: list[str]
+) -> Table | None:
+    """A large file with decimal points and no ragged line is read by Arrow, straight into numbers and times."""
+    size = path.stat().st_size
+    has_commas = options.decimal == "," or (separator != "," and any("," in line for line in lines[start:]))
+    if size < LARGE_FILE or not header or separator == " " or has_commas or '"' in "".join(lines[start:]):
+        return None
+    require_memory(4 * size)
+    try:
+        read = arrow_csv.read_csv(
+            path,
+            arrow_csv.ReadOptions(
+                skip_rows=start, column_names=list(map(str, range(len(header)))), encoding=options.encoding or "utf8"
+            ),
+            arrow_csv.ParseOptions(delimiter=separator, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(null_values=[""], strings_can_be_null=True),
+        )
+    except (pa.ArrowInvalid, UnicodeError):
+        return None
+    arrays, columns = read.columns, {}
+    del read
+    for position in range(len(header)):
+        column = arrays.pop(0)
+        if pa.types.is_binary(column.type):
+            return None
+        is_typed = column.type in (pa.float64(), pa.int64(), pa.bool_()) or pa.types.is_timestamp(column.type)
+        columns[position] = column.to_pandas() if is_typed else pd.Series(column.cast(pa.string()), dtype=TEXT)
+        del column
+        pa.default_memory_pool().release_unused()
+    cells = pd.DataFrame(columns, copy=False)
+    cells.index += start + 1
+    if cells[0].hasnans:
+        cells = cells.dropna(how="all")
+    return _without_totals(header, cells)
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -153,7 +214,7 @@ def _find_header(rows: Sequence[Sequence[str]], wanted: set[str]) -> tuple[list[
 
     if not (candidates := list(filter(is_names, range(first)))):
         return [], filled[0]
-    header = max(candidates[-3:], key=merit)
+    header = max(candidates[-_MOST_HEADER_ROWS:], key=merit)
     start = next(position for position in range(header + 1, first + 1) if values[position] & numeric)
     names = [" ".join(cell.split()) for cell in rows[header]]
     if names[0].startswith("#") and len(names[0]) + (len(names) > len(rows[first])) > 1:
@@ -164,12 +225,16 @@ def _find_header(rows: Sequence[Sequence[str]], wanted: set[str]) -> tuple[list[
 def _tidy(header: Sequence[str], cells: pd.DataFrame) -> Table:
     cells = cells.fillna("")
     cells = cells[cells.apply(lambda column: ~column.str.strip().isin(["", "```"])).any(axis=1)]
+    return _without_totals(header, cells)
+
+
+def _without_totals(header: Sequence[str], cells: pd.DataFrame) -> Table:
     tail = cells.iloc[-5:, :2].iterrows()
-    totals = [line for line, row in tail if any(SUMMARY.fullmatch(cell.strip()) for cell in row)]
+    totals = [line for line, row in tail if any(SUMMARY.fullmatch(str(cell).strip()) for cell in row)]
     # A word that stands on every row is a label, not a total.
     totals = totals if len(totals) < 5 else []
     notes = [f"Left out the totals on {list_rows(totals, 'line')}."] if totals else []
-    cells = cells.drop(totals)
+    cells = cells.drop(totals) if totals else cells
     names = [name or f"column_{position}" for name, position in itertools.zip_longest(header, range(cells.shape[1]))]
     return Table(names, cells, notes=notes)
 
@@ -232,8 +297,6 @@ def _parquet_table(path: Path) -> Table:
 
 def arrow_table(table: Any) -> Table:
     """A column of equally long lists becomes numbered columns."""
-    import pyarrow as pa
-
     names, columns = [], []
     for name, column in zip(table.column_names, table.columns, strict=True):
         if not pa.types.is_nested(column.type):

@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from mbrl_datasets.errors import ColumnsNeeded, MbrlError
+from mbrl_datasets.formats.fields import field_spelled
 from mbrl_datasets.logs.cells import as_text, is_value
+from mbrl_datasets.logs.clock import date_beside
 from mbrl_datasets.logs.table import Table
 from mbrl_datasets.text import text_table
 
@@ -21,11 +23,12 @@ HINTS = {
     "context": r"ambient|outdoor|outside|weather|solar|wind\b|disturb",
     "action": r"heater|valve|action|command|cmd|input|pump|pwm|duty|torque|damper|^[uq]\d?$|^u(?-i:[_A-Z])|^mv",
 }
+FLAGS = ("terminals", "timeouts", "dones")
 
 
 def columns_needed(table: Table, path: Path) -> ColumnsNeeded:
     columns = [_describe(table, position) for position in range(len(table.names))]
-    command = shlex.join(["mbrl", "import", str(path), *_suggest(columns), "--out", "data.h5"])
+    command = shlex.join(["mbrl", "import", str(path), *_suggest(columns, table), "--out", "data.h5"])
     rows = [
         [row["position"], row["name"], row.get("min", row["first"]), row.get("max", row["last"]), row["missing"]]
         for row in columns
@@ -58,11 +61,17 @@ def _describe(table: Table, position: int) -> dict[str, Any]:
     }
 
 
-def _suggest(columns: list[dict[str, Any]]) -> list[str]:
+def _suggest(columns: list[dict[str, Any]], table: Table) -> list[str]:
     roles: dict[str, list[dict[str, Any]]] = {role: [] for role in ("observation", *HINTS)}
+    keys = []
     for column in columns:
-        role = next((role for role, hint in HINTS.items() if re.search(hint, column["name"], re.IGNORECASE)), None)
-        if role in ("time", "episode") or (role and "min" in column):
+        plain = re.sub(r"[\[(].*?[\])]", "", column["name"])  # a unit may hold a word such as TimeStep
+        role = next((role for role, hint in HINTS.items() if re.search(hint, plain, re.IGNORECASE)), None)
+        if "min" in column and len(plain) > 1 and (flag := field_spelled(plain)) in FLAGS:
+            keys += ["--key", f"{flag}={column['name']}"]
+        elif re.search(r"^next[_ ]|[_ ]next$|quality$", plain, re.IGNORECASE):
+            continue
+        elif role in ("time", "episode") or (role and "min" in column):
             roles[role].insert(0 if role == "time" else len(columns), column)
         elif column.get("rising") or ("min" not in column and is_value(column["first"])):
             roles["time"].append(column)
@@ -76,8 +85,11 @@ def _suggest(columns: list[dict[str, Any]]) -> list[str]:
         ]
         roles["observation"] = [column for column in measured if column not in roles["action"]]
     words = []
+    for column in roles["time"]:
+        if (date := date_beside(table, column["position"])) is not None:
+            roles["time"] = [{"name": f"{table.names[date]}+{column['name']}"}]
     for role, chosen in roles.items():
         names = [column["name"] for column in chosen[: 1 if role in ("time", "episode", "reward") else 12]]
         for name in names or ["COLUMN"] * (role in ("observation", "action")):
             words += [f"--{role}", name]
-    return words
+    return words + keys

@@ -12,6 +12,7 @@ from mbrl_datasets.validation import list_rows
 
 Mask = NDArray[np.bool_]
 SHORTEST_FROZEN = 20
+_HOUR = 3600
 
 
 @dataclass
@@ -91,6 +92,12 @@ def settle_shared_stamps(log: Log, resolution: float) -> float:
         log.seconds = spread_coarse_stamps(log.seconds)
         log.notes.append("Many rows share a time stamp; they count as evenly spaced samples.")
         return float(np.median(np.diff(log.seconds)))
+    if np.median(steps[steps > 0]) == _HOUR and (turned := shared & ~copies).any():
+        log.notes.append(
+            f"Split where an hour repeats, as when summer time ends: {list_rows(log.lines[1:][turned], 'line')}."
+        )
+        log.cut(turned)
+        shared &= ~turned
     # A clock as coarse as the step gives two real samples one stamp now and then.
     coarse = resolution > np.median(steps[steps > 0]) / 2.5
     log.leave_out(np.append(False, copies if coarse else shared), "with a repeated time stamp", cut=False)
@@ -122,13 +129,17 @@ def frozen_rows(log: Log, sensors: int, shortest: int | None) -> Mask:
     starts = np.flatnonzero(np.append(True, (states[1:] != states[:-1]).any(1) | ~log.joined))
     lengths = np.diff(starts, append=len(states))
     # A coarse or slow sensor repeats itself all the time, so only runs far beyond its habit count.
-    frozen = lengths > (shortest or max(SHORTEST_FROZEN, 10 * np.quantile(lengths, 0.95)))
+    frozen = lengths > (shortest or SHORTEST_FROZEN)
+    if frozen.any() and not shortest:
+        frozen &= lengths > 10 * np.quantile(lengths, 0.95)
+    if not frozen.any() or shortest == 0:
+        return np.zeros(len(states), np.bool_)
     if not shortest:
         at_limit = ((states[starts] == states.max(0)) | (states[starts] == states.min(0))).all(1)
         others = log.values[:, sensors:]
         alive = (np.maximum.reduceat(others, starts) > np.minimum.reduceat(others, starts)).any(1)
         frozen &= ~(at_limit & alive) & ~_merely_settled(states[starts], lengths, frozen, bool(np.ravel(alive)[-1]))
-    rows = np.repeat(frozen & (shortest != 0), lengths)
+    rows = np.repeat(frozen, lengths)
     rows[starts] = False
     return rows
 
