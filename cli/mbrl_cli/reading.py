@@ -82,8 +82,8 @@ def import_(sources: tuple[str, ...], out: Path, as_json: bool, **arguments: Any
     """Convert datasets or plant logs into one dataset file.
 
     A SOURCE is a file or folder, recognised by its content: D4RL, Minari, d3rlpy, tianshou, stable-baselines,
-    imitation, robomimic, home-made HDF5 or .npz, or a CSV, TSV, Parquet or xlsx table. It may also be d4rl:NAME or
-    minari:ID. For a table, leave out the columns to have them listed.
+    imitation, robomimic, LeRobot, home-made HDF5, .npz or .mat, or a CSV, TSV, Parquet or xlsx table. It may also be
+    d4rl:NAME or minari:ID. For a table, leave out the columns to have them listed.
 
     \b
     Examples:
