@@ -7,15 +7,16 @@ import resource
 import shutil
 from pathlib import Path
 
-import h5py
 import numpy as np
 import pytest
 
+from logs import drift_log
 from mbrl.runs.figures import Figure, Line, Panel
 from mbrl.runs.files import hashes_in
 from mbrl.runs.folder import read_folder, write_folder
 from mbrl.runs.job import Destination, Input, save_output, start_job
 from mbrl_datasets.errors import MbrlError
+from mbrl_datasets.storage import write_dataset
 
 
 def make(out="out", size=1, data="abc", source=None, workers=None, write=None, **destination):
@@ -23,8 +24,7 @@ def make(out="out", size=1, data="abc", source=None, workers=None, write=None, *
 
     def write_result(path):
         if destination.get("is_file"):
-            with h5py.File(path, "w") as file:
-                file["values"] = np.arange(size)
+            write_dataset(drift_log(episodes=size), path)
         else:
             write_folder(path, "model", {"size": size}, {"values": np.arange(size)})
 
