@@ -56,7 +56,7 @@ class Dataset:
 
     def __repr__(self) -> str:
         sizes = {"observations": self.spaces.observation_size, "actions": self.spaces.action_size}
-        counts = {name: self.metrics[name] for name in ("steps", "episodes", "mean_return")}
+        counts = {name: value for name, value in self.metrics.items() if name in ("steps", "episodes", "mean_return")}
         return brief(self, **counts, **sizes, env=self.metadata.env_id)
 
     def __len__(self) -> int:

@@ -127,13 +127,12 @@ def read_source(source: "Path | Mapping[str, Any] | pd.DataFrame | Dataset", opt
             if options == ReadOptions():
                 return found
             found = recording_of(found)
-            _refuse_unused(options, found.format, "context", "setpoint")
         elif isinstance(source, Path):
             folder = minari.data_folder(source)
             found.origin["source"] = (folder.resolve().parent if folder else source).name
         if found.from_table:
             return assemble(found, options)
-        _refuse_unused(options, found.format)
+        _refuse_unused(options, found)
         dataset = assemble(retimed(found, options), options)
         return dataset if options.reward is None else relabel(dataset, options.reward)
 
@@ -152,9 +151,11 @@ def read_point_files(paths: Sequence[Path], options: ReadOptions) -> Dataset:
         return assemble(read_steps(joined_files(tables, options), "points", options), options)
 
 
-def _refuse_unused(options: ReadOptions, format_name: str, *further: str) -> None:
-    roles = () if format_name in FLAT_FORMATS else ("context", "setpoint")
-    unused = [*TABLE_OPTIONS, *roles, *further, *["subset"] * (format_name != "robomimic")]
+def _refuse_unused(options: ReadOptions, recording: Recording) -> None:
+    format_name = recording.format
+    # A settled recording is one of our own datasets, which has no further arrays to give a role.
+    roles = () if format_name in FLAT_FORMATS and not recording.settled else ("context", "setpoint")
+    unused = [*TABLE_OPTIONS, *roles, *["subset"] * (format_name != "robomimic")]
     if given := [name for name in unused if getattr(options, name) not in (None, (), [])]:
         raise MbrlError(
             f"--{given[0].replace('_', '-')} does not apply to the format {format_name}. Leave it out; "

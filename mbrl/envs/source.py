@@ -69,7 +69,7 @@ class EnvSource:
         """Tells a job that the environment's code, wrappers or arguments have changed."""
         inner = made.inner if isinstance(made, TeamEnv) else made.unwrapped
         code = self.origin if inspect.isroutine(self.origin) else type(inner)
-        stack = [*layers(made), inner]
+        stack = [made, inner] if isinstance(made, TeamEnv) else [*layers(made)]
         own: list[Any] = [type(each) for each in stack if not type(each).__module__.startswith(("gymnasium.", "mbrl."))]
         if isinstance(self.origin, functools.partial):
             own += [self.origin, self.origin.func]

@@ -52,7 +52,7 @@ def fqe_values(
     def encode(action: Tensor) -> Tensor:
         return functional.one_hot(action[:, 0].long(), choices).float() if choices else features.action_scale(action)
 
-    with seeded(config.seed, CPU), torch.enable_grad():
+    with seeded(config.seed, CPU):
         # One long log has no starts to speak of, so any of its rows stands for one.
         has_starts = len(dataset.episode_starts) >= _FEWEST_EPISODES
         starts = torch.from_numpy(dataset.episode_starts) if has_starts else torch.arange(len(dataset))
