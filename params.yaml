@@ -47,8 +47,8 @@ import:
   seed: null  # Fixes all randomness. [0]
 
 fit-dynamics:
-  model: null  # One of ensemble, mlp, odenet, odegbm, nodae, priorgbm. [ensemble]
-  members: null  # Independently fitted networks.
+  model: null  # One of auto, ensemble, mlp, odenet, odegbm, nodae, priorgbm. [auto]
+  members: null  # Models that are simulated side by side.
   hidden: null  # Hidden layer widths, such as [128,128]. Follows the data.
   updates: null  # Gradient steps for each fit. Follows the data.
   batch_size: null  # Follows the data.
@@ -183,7 +183,7 @@ train-online:
   critic_network: null  # sddpg, ddpg, td3, sac, mbpo, awac: The same for each critic.
   actor_loss: null  # sddpg, ddpg, td3, sac, mbpo, awac: Your module:function in place of the algorithm's actor loss.
   critic_loss: null  # sddpg, ddpg, td3, sac, mbpo, awac: The same for the critics: a function of their values and the targets.
-  model: null  # sddpg, mbpo, ddpg, td3, sac: Learn in a simulator too: ensemble, mlp, odenet, odegbm, nodae, priorgbm.
+  model: null  # sddpg, mbpo, ddpg, td3, sac: Learn in a simulator too: auto, ensemble, mlp, odenet, odegbm, nodae, priorgbm.
   model_settings: null  # sddpg, ddpg, td3, sac, mbpo: Settings of fit-dynamics, such as {members: 3}.
   model_updates: null  # sddpg, ddpg, td3, sac, mbpo: The simulator's gradient steps at each refit. [300]
   refit_steps: null  # sddpg, ddpg, td3, sac, mbpo: Real steps between refits, or 4% of the data if that is more. [100]

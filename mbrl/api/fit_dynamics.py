@@ -45,7 +45,7 @@ def fit_dynamics(
     if validate is not None:
         validation, inputs["validate"] = load_input(validate)
         _check_validation(data, validation)
-    program = family_type(chosen.choice).options(data.spaces, chosen).get("program")  # an edited equation is a new job
+    program = family_type(chosen.family).options(data.spaces, chosen).get("program")  # an edited equation is a new job
     destination = Destination(out, force, metrics, plots)
     with start_job(
         "fit-dynamics", chosen, destination, inputs, program and {"equation_steps": program}, callbacks

@@ -11,7 +11,7 @@ from mbrl.config.values import Count, Layers, Positive
 MAX_WINDOW = 50
 TREES = 300
 
-Members = Annotated[int, Meta(ge=1, le=64), about("Independently fitted networks.")]
+Members = Annotated[int, Meta(ge=1, le=64), about("Models that are simulated side by side.")]
 Solver = Annotated[Literal["euler", "midpoint", "rk4", "dopri5"], about("euler, midpoint, rk4 or dopri5 (adaptive).")]
 Trees = Annotated[int, Meta(ge=1, le=10_000), about("Most LightGBM rounds for the reward.")]
 
@@ -37,6 +37,19 @@ class DynamicsConfig(Settings, tag_field="model", frozen=True):
 
     takes_history: ClassVar[bool] = True
     is_recurrent: ClassVar[bool] = False  # whether even one step applies a network to its own output
+
+    @property
+    def family(self) -> str:
+        """Of the networks."""
+        return self.choice
+
+
+class AutoConfig(DynamicsConfig, tag="auto", frozen=True):
+    """Networks, least squares or an identified state-space model, whichever is best on held-out rows."""
+
+    @property
+    def family(self) -> str:
+        return "ensemble"
 
 
 class EnsembleConfig(DynamicsConfig, tag="ensemble", frozen=True):
@@ -74,5 +87,5 @@ class PriorGBMConfig(DynamicsConfig, tag="priorgbm", frozen=True):
 
 
 FIT_DYNAMICS: Section[DynamicsConfig] = Section(
-    "fit-dynamics", (EnsembleConfig, MLPConfig, ODENetConfig, ODEGBMConfig, NODAEConfig, PriorGBMConfig)
+    "fit-dynamics", (AutoConfig, EnsembleConfig, MLPConfig, ODENetConfig, ODEGBMConfig, NODAEConfig, PriorGBMConfig)
 )

@@ -7,13 +7,16 @@ from torch import Tensor
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import Replay, replay
 from mbrl.dynamics.state import State
-from mbrl.dynamics.uncertainty import interval_sizes, quantile
+from mbrl.dynamics.state_space import StateSpace
+from mbrl.dynamics.uncertainty import Z90, interval_sizes, quantile
 from mbrl.dynamics.windows import Mask, action_columns, subsample
 from mbrl_datasets.dataset import Dataset
 
 _MARGIN = 0.5  # predictions may leave the logged range by this share of it
 _REWARD_MARGIN = 0.1
 _COVERAGE_ROWS = 4096
+_NOISE_VALUES = 1 << 15
+_LEAST_NOISE = 0.01
 
 
 def remember_range(model: Model, dataset: Dataset, explores: bool = False) -> None:
@@ -44,10 +47,20 @@ def remember_data(model: Model, dataset: Dataset, allowed: Mask) -> None:
 def calibrate(model: Model, dataset: Dataset, held_out: Replay) -> None:
     """From one-step predictions on held-out rows."""
     uncertainty, rows = model.uncertainty, held_out.rows[0]
-    spread_share, noise = interval_sizes(*interval_parts(model, dataset, held_out))
+    parts = interval_parts(model, dataset, held_out)
+    spread_share, noise = interval_sizes(*parts)
+    if model.spec.noise_resampled:
+        # What the members' spread covers is the model's error, not the system's noise.
+        errors, variance, factor = parts
+        left = -residuals(model, held_out).sign() * (errors.square() - Z90**2 * variance).relu().sqrt() / factor
+        left = left[subsample(np.arange(len(left)), _NOISE_VALUES // left.shape[1])]
+        noise = noise.maximum(_LEAST_NOISE * left.abs().mean(0))  # events may be too rare to show in an interval
+        uncertainty.shapes = (left / noise.clamp(min=1e-30)).to(model.device)
     uncertainty.spread_share.copy_(spread_share)
     uncertainty.process.copy_(noise)
     uncertainty.sensor.zero_()
+    if isinstance(model.network, StateSpace):  # its own filter passes a reading's error on to the state
+        uncertainty.process, uncertainty.sensor = uncertainty.sensor, uncertainty.process
     chosen = subsample(np.arange(len(rows)), _COVERAGE_ROWS)
     observation, action = torch.from_numpy(dataset.observations[rows[chosen]]), action_columns(dataset, rows[chosen])
     following = observation.repeat(model.members, 1, 1)

@@ -13,6 +13,7 @@ from mbrl_datasets.metadata import Spaces
 
 # A folder names its family, never the code to run.
 _FAMILIES = {
+    "linear": "mbrl.dynamics.families:Linear",
     "ensemble": "mbrl.dynamics.families:Feedforward",
     "mlp": "mbrl.dynamics.families:Feedforward",
     "odenet": "mbrl.dynamics.ode:ODENet",
@@ -74,6 +75,18 @@ class Feedforward(Family):
     def forward(self, inputs: Tensor) -> Tensor:
         outputs = self.net(inputs)
         return outputs if self.linear is None else torch.baddbmm(outputs, inputs, self.linear)
+
+
+class Linear(Family):
+    """Fitted in closed form."""
+
+    def __init__(self, spec: ModelSpec, ports: Ports) -> None:
+        super().__init__()
+        self.weight = nn.Parameter(torch.zeros(spec.members, ports.inputs, ports.outputs))
+        self.bias = nn.Parameter(torch.zeros(spec.members, 1, ports.outputs))
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias, inputs, self.weight)
 
 
 def family_type(name: str) -> Any:

@@ -1,11 +1,13 @@
 """The report's figures."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from torch import Tensor
 
 from mbrl.dynamics.replaying import Replay, normalised
+from mbrl.dynamics.residuals import ResidualTests
 from mbrl.dynamics.response import StepResponse
 from mbrl.dynamics.windows import Rows
 from mbrl.runs.figures import Band, Figure, Line, Panel
@@ -59,3 +61,28 @@ def step_response(actions: Sequence[str], names: Sequence[str], response: StepRe
         line, band = Line("model", steps + 1, curves.mean(1)), Band("model", steps + 1, curves.min(1), curves.max(1))
         panels.append(Panel(f"{actions[action]} → {names[column]}", "step", "change per unit", [line], [band]))
     return Figure(panels, "Step responses, with the members' range", columns=min(2, len(panels)))
+
+
+def residual_tests(tests: ResidualTests) -> Figure:
+    lags, bound = np.arange(1, len(tests.own) + 1), np.full(len(tests.own), tests.bound)
+    panels = [
+        Panel(
+            title, "lag", "correlation", [Line("errors", lags, values, "points")], [Band("errors", lags, -bound, bound)]
+        )
+        for title, values in (("With earlier errors", tests.own), ("With earlier moves of an action", tests.action))
+    ]
+    return Figure(panels, "Held-out one-step errors, with what chance allows")
+
+
+def frequency_response(plant: Mapping[str, Any]) -> Figure:
+    """Of the first few paths, at each operating point."""
+    points, panels = plant["operating_points"], []
+    x, label = np.log10(plant["frequencies"]), f"log₁₀ of rad/{plant['time_unit']}"
+    for at, path in enumerate(points[0]["paths"][: _PANELS - 2]):
+        for key, y_label in (("magnitude", "gain"), ("phase", "phase (°)")):
+            curves = {point["level"]: point["paths"][at][key] for point in points}
+            lines = [Line(level, x, curve["value"]) for level, curve in curves.items()]
+            bands = [Band(level, x, curve["low"], curve["high"]) for level, curve in curves.items()]
+            is_log = key == "magnitude" and all(min(curve["low"]) > 0 for curve in curves.values())
+            panels.append(Panel(f"{path['action']} → {path['state']}", label, y_label, lines, bands, log_y=is_log))
+    return Figure(panels, "Frequency responses, with 90% bands")

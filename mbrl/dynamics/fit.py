@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from mbrl.config.dynamics import DynamicsConfig, EnsembleConfig
+from mbrl.config.dynamics import AutoConfig, DynamicsConfig
 from mbrl.dynamics import report
 from mbrl.dynamics.calibration import between
 from mbrl.dynamics.linear import LinearModel
@@ -16,12 +16,13 @@ from mbrl.runs.job import Job, silent_job
 from mbrl_datasets.dataset import Dataset
 
 _VALIDATION_ROWS = 50_000
+_LISTED_ROWS = 1000
 
 
 def fit_model(dataset: Dataset, settings: DynamicsConfig | None = None, job: Job | None = None) -> Model:
     """The same model without the costly report, for use inside another job. It is left on the settings' device."""
-    search = Search(dataset, settings or EnsembleConfig(), job or silent_job())
-    with fitting(search.schedules[0].spec, search.settings.seed, search.trainer.device):
+    search = Search(dataset, settings or AutoConfig(), job or silent_job())
+    with fitting(search.first.spec, search.settings.seed, search.trainer.device):
         model, _ = search.checked_model()
         search.complete(model)
     model.metrics = _basic_metrics(search, model)
@@ -30,7 +31,7 @@ def fit_model(dataset: Dataset, settings: DynamicsConfig | None = None, job: Job
 
 def fit_and_report(search: Search, validation: Dataset | None, job: Job) -> Model:
     dataset, held = search.dataset, search.held
-    with fitting(search.schedules[0].spec, search.settings.seed, search.trainer.device):
+    with fitting(search.first.spec, search.settings.seed, search.trainer.device):
         model, evidence = search.checked_model()
         bands = report.noisy_bands(model, dataset, held)
         scale = report.band_scale(bands)
@@ -46,7 +47,7 @@ def fit_and_report(search: Search, validation: Dataset | None, job: Job) -> Mode
                 scale = between(scale, report.band_scale(report.noisy_bands(model, dataset, None)))
             bands = report.noisy_bands(model, validation, None, scale)
             accuracy = report.accuracy(model, linear, validation, None, step, run, bands)
-        responses = report.responses(model)
+        responses = report.responses(model, search.draws)
     for name, figure in (accuracy.figures | responses.figures).items():
         job.plot(name, figure)
     model.metrics = _basic_metrics(search, model) | accuracy.metrics | responses.metrics
@@ -54,16 +55,21 @@ def fit_and_report(search: Search, validation: Dataset | None, job: Job) -> Mode
 
 
 def _basic_metrics(search: Search, model: Model) -> dict[str, Any]:
-    constants = model.network.family.constants()
-    return {
-        "model": model.spec.family,
-        "verdict": model.trust.verdict,
-        "one_step_nmse": model.trust.one_step_nmse,
-        "history": model.history,
-        "rollout": sum(search.schedules[-1].strides),
-        "candidates": search.candidates,
-        "held_out": "episodes" if search.by_episode else "time blocks",
-        "held_out_rows": int(search.held.sum()),
-        "fitted_on_all_rows": search.learns_from_all_rows,
-        "trust": msgspec.json.decode(msgspec.json.encode(model.trust)),
-    } | ({"constants": constants} if constants else {})
+    constants = model.network.constants()
+    return (
+        {
+            "model": model.spec.family,
+            "verdict": model.trust.verdict,
+            "one_step_nmse": model.trust.one_step_nmse,
+            "history": model.history,
+            "rollout": sum(search.schedules[-1].strides) if search.schedules else 1,
+            "wild_rows": search.wild_rows[:_LISTED_ROWS].tolist(),
+            "candidates": search.candidates,
+            "held_out": "episodes" if search.by_episode else "time blocks",
+            "held_out_rows": int(search.held.sum()),
+            "fitted_on_all_rows": search.learns_from_all_rows,
+            "trust": msgspec.json.decode(msgspec.json.encode(model.trust)),
+        }
+        | ({"loss": "simulation" if search.identified.simulates else "prediction"} if search.identified else {})
+        | ({"constants": constants} if constants else {})
+    )

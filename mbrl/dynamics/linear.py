@@ -3,9 +3,10 @@
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 from mbrl.config.dynamics import MAX_WINDOW
-from mbrl.dynamics.network import Network, pooling, window_features
+from mbrl.dynamics.core import Core, pooling, window_features
 from mbrl.dynamics.objectives import standardised
 from mbrl.dynamics.replaying import Replay
 from mbrl.dynamics.ridge import Ridge
@@ -21,8 +22,8 @@ _DELAY_SHARE = 0.05  # of the variance that the states leave unexplained
 _DELAY_ADVANTAGE = 1.2  # over the current action
 
 
-def _window(network: Network, dataset: Dataset, rows: Rows, history: int) -> tuple[Tensor, Tensor]:
-    observations, actions, _ = (part.to(network.rate.device) for part in logged_window(dataset, rows, history, 0))
+def _window(network: Core, dataset: Dataset, rows: Rows, history: int) -> tuple[Tensor, Tensor]:
+    observations, actions, _ = (part.to(network.states.device) for part in logged_window(dataset, rows, history, 0))
     return network.scales.observation(observations), network.scales.encode_past(actions)
 
 
@@ -33,10 +34,19 @@ def _fit_rows(dataset: Dataset, allowed: Mask) -> Rows:
 class LinearModel:
     """The change of the state as a linear function of the action and a window (ARX)."""
 
-    def __init__(self, network: Network, dataset: Dataset, allowed: Mask) -> None:
+    def __init__(self, network: Core, dataset: Dataset, allowed: Mask) -> None:
         self.network, self.history, rows = network, network.spec.history, _fit_rows(dataset, allowed)
         _, acted, change, _ = standardised(network, dataset, rows)
-        self.regression = Ridge(self._features(*_window(network, dataset, rows, self.history), acted), change)
+        seen, past = _window(network, dataset, rows, self.history)
+        regression = Ridge(self._features(seen, past, acted), change)
+
+        def following(window: Tensor) -> Tensor:
+            seen, acted = window[None].split([dataset.spaces.observation_size, network.action_size], -1)
+            return (seen[:, -1, network.states] + regression(self._features(seen, acted[:, :-1], acted[:, -1])))[0]
+
+        # As one matrix on the window's rows, a long run costs one product a step.
+        origin = seen.new_zeros(self.history + 1, seen.shape[-1] + network.action_size)
+        self._bias, self._weight = following(origin), torch.autograd.functional.jacobian(following, origin).flatten(1).T
 
     def _features(self, seen: Tensor, past: Tensor, acted: Tensor) -> Tensor:
         network = self.network
@@ -45,17 +55,17 @@ class LinearModel:
 
     def _simulate(self, seen: Tensor, past: Tensor, future: Tensor, actions: Tensor) -> Tensor:
         """Fills in the state columns of `future`. All is standardised, and [batch, rows, size]."""
-        seen, acted, states = torch.cat([seen, future], 1), torch.cat([past, actions], 1), self.network.states
+        acted = functional.pad(torch.cat([past, actions], 1), (0, 0, 0, 1))
+        rows, states = torch.cat([torch.cat([seen, future], 1), acted], -1), self.network.states
         for first in range(actions.shape[1]):
-            now = first + self.history
-            change = self.regression(self._features(seen[:, first : now + 1], acted[:, first:now], acted[:, now]))
-            seen[:, now + 1, states] = (seen[:, now, states] + change).clamp(-100, 100)
-        return seen[:, self.history + 1 :]
+            window = rows[:, first : first + self.history + 1].flatten(1)
+            rows[:, first + self.history + 1, states] = torch.addmm(self._bias, window, self._weight).clamp(-100, 100)
+        return rows[:, self.history + 1 :, : seen.shape[-1]]
 
     def replay(self, dataset: Dataset, like: Replay) -> Replay:
         """Predict the same stretches."""
         network, rows = self.network, like.rows.T
-        scale, device = network.scales.observation, network.rate.device
+        scale, device = network.scales.observation, network.states.device
         actions = standardised(network, dataset, rows.ravel())[1].unflatten(0, rows.shape)
         future = scale(torch.from_numpy(dataset.next_observations[rows]).to(device))
         predicted = scale.restore(self._simulate(*_window(network, dataset, rows[:, 0], self.history), future, actions))
@@ -64,14 +74,14 @@ class LinearModel:
     def response(self, steps: int) -> Tensor:
         """To a step of one deviation in each action, as standardised [steps, actions, states]."""
         network, size = self.network, self.network.action_size
-        seen = network.rate.new_zeros(size + 1, self.history + 1 + steps, network.spec.spaces.observation_size)
+        seen = network.means.new_zeros(size + 1, self.history + 1 + steps, network.spec.spaces.observation_size)
         actions = torch.eye(size + 1, size, device=seen.device)[:, None].expand(-1, steps, -1)
         window, future = seen.split_with_sizes([self.history + 1, steps], 1)
         result = self._simulate(window, seen.new_zeros(size + 1, self.history, size), future, actions)
         return (result[:-1] - result[-1])[..., network.states].transpose(0, 1).cpu()
 
 
-def _beyond_the_state(network: Network, dataset: Dataset, rows: Rows, values: Tensor) -> Tensor:
+def _beyond_the_state(network: Core, dataset: Dataset, rows: Rows, values: Tensor) -> Tensor:
     """What the recent states and the context leave unexplained."""
     seen, _ = _window(network, dataset, rows, _SHORT_WINDOW)
     means = pooling(_SHORT_WINDOW).to(seen.device)
@@ -79,7 +89,7 @@ def _beyond_the_state(network: Network, dataset: Dataset, rows: Rows, values: Te
     return values - Ridge(features, values)(features)
 
 
-def follows_feedback(network: Network, dataset: Dataset) -> Tensor:
+def follows_feedback(network: Core, dataset: Dataset) -> Tensor:
     """For each action, whether the state and context explain all its moves, as under P or PID control."""
     rows = _fit_rows(dataset, dataset.has_next)
     acted = standardised(network, dataset, rows)[1]
@@ -94,7 +104,7 @@ def follows_feedback(network: Network, dataset: Dataset) -> Tensor:
     return (proportional | (helped + 1e-7 < _INTEGRAL * alone)).cpu()
 
 
-def dead_times(network: Network, dataset: Dataset, allowed: Mask) -> tuple[int, ...]:
+def dead_times(network: Core, dataset: Dataset, allowed: Mask) -> tuple[int, ...]:
     """Ages of the earlier actions that explain the change clearly better than the current action does."""
     rows = subsample(_fit_rows(dataset, allowed), _FIT_ROWS // 2)
     _, acted, change, _ = standardised(network, dataset, rows)
@@ -110,7 +120,7 @@ def dead_times(network: Network, dataset: Dataset, allowed: Mask) -> tuple[int, 
 
 
 def share_explained_by_history(
-    network: Network, dataset: Dataset, training: Replay, held_out: Replay, delays: tuple[int, ...]
+    network: Core, dataset: Dataset, training: Replay, held_out: Replay, delays: tuple[int, ...]
 ) -> float:
     """How much of a one-step model's held-out error a linear function of earlier rows removes."""
 

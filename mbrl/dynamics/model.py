@@ -12,15 +12,18 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
+from mbrl.dynamics.core import Core
 from mbrl.dynamics.coverage import Coverage
-from mbrl.dynamics.network import LATENT_LIMIT, Network
+from mbrl.dynamics.limits import PastLimits
+from mbrl.dynamics.network import Network
 from mbrl.dynamics.outcomes import Head
 from mbrl.dynamics.spec import ModelInfo, ModelSpec, Trust
 from mbrl.dynamics.spheres import OntoSpheres
 from mbrl.dynamics.state import State, Step
+from mbrl.dynamics.state_space import StateSpace
 from mbrl.dynamics.uncertainty import Uncertainty
 from mbrl.dynamics.windows import StoredWindows, cycled, logged_window
-from mbrl.nets.mlp import MLP
+from mbrl.nets.mlp import keep_members
 from mbrl.nets.weights import get_weights
 from mbrl.runs.folder import write_folder
 from mbrl.runs.job import Destination, Input, save_output
@@ -54,12 +57,13 @@ class Model(nn.Module):
         self.spec, self.info, self.trust = spec, info, trust or Trust()
         self.metrics: dict[str, Any] = {}
         self.path: Path | None = None  # set once loaded from or written to a folder
-        self.network = Network(spec)
-        has_head = spec.terminates or spec.reward in ("head", "trees")
+        self.network: Core = StateSpace(spec) if spec.family == "statespace" else Network(spec)
+        has_head = (spec.terminates and not spec.limits) or spec.reward in ("head", "trees")
         self.head = Head(spec, self.network.action_size) if has_head else None
-        self.uncertainty = Uncertainty(spec, self.network.ports.inputs)
+        self.uncertainty = Uncertainty(spec, self.network.input_size)
         self.coverage, self.windows = Coverage(), StoredWindows()
         self.onto_spheres = OntoSpheres(spec) if spec.spheres else None
+        self.past_limits = PastLimits(spec) if spec.limits else None
         self.expression = RewardExpression(spec.reward_expression) if spec.reward_expression else None
         states, replayed = spec.spaces.columns("state"), spec.spaces.columns("context", "setpoint")
         self.register_buffer("replayed", torch.tensor(replayed, dtype=torch.long), persistent=False)
@@ -67,10 +71,6 @@ class Model(nn.Module):
         self.register_buffer("low", torch.full((len(states),), -torch.inf))
         self.register_buffer("high", torch.full((len(states),), torch.inf))
         self.register_buffer("reward_range", torch.tensor([-torch.inf, torch.inf]))
-        # The memory holds sensor noise, hidden state and recent actions.
-        recent = max(spec.delays, default=0) * self.network.action_size
-        self._memory_parts = [len(states) if spec.history else 0, spec.hidden_states, recent]
-        self.memory_size = sum(self._memory_parts)
 
     def __repr__(self) -> str:
         shape = {"family": self.spec.family, "members": self.members, "history": self.history}
@@ -87,6 +87,10 @@ class Model(nn.Module):
     @property
     def history(self) -> int:
         return self.spec.history
+
+    @property
+    def memory_size(self) -> int:
+        return self.network.memory_size
 
     @property
     def has_reward(self) -> bool:
@@ -136,12 +140,9 @@ class Model(nn.Module):
         if not history:
             return State(now, now[:, :0], upcoming)
         unknown = now.new_full((len(now), history, self.spaces.action_size), torch.nan)
-        past = scales.encode_past(unknown if actions is None else torch.cat([unknown, actions], 1)[:, -history:])
+        past = unknown if actions is None else torch.cat([unknown, actions], 1)[:, -history:]
         seen = torch.cat([observations[:, :1].expand(-1, history, -1), observations], 1)[:, -history - 1 :]
-        seen = scales.observation(seen)
-        clean, hidden = self.network.estimate(seen, past).split_with_sizes(self._memory_parts[:2], -1)
-        recent = past.flip(1).flatten(1)[:, : self._memory_parts[2]]
-        return State(now, torch.cat([seen[:, -1, self.network.states] - clean, hidden, recent], -1), upcoming)
+        return State(now, self.network.first_memory(scales.observation(seen), past), upcoming)
 
     def with_setpoints(self, state: State, setpoints: Tensor) -> State:
         """Replace the set-points: [batch, columns] to hold, or [batch, steps, columns] from now on."""
@@ -171,30 +172,23 @@ class Model(nn.Module):
 
         Each of `copies` equal blocks of rows meets the same noise.
         """
-        network, scales, size = self.network, self.network.scales, self.network.state_size
+        network, scales = self.network, self.network.scales
         observation, memory, upcoming = state.expand(self.members)
         action = action.expand(*observation.shape[:-1], -1)
         seen, acted = scales.observation(observation), scales.encode(action)
-        latent, drive = self._inputs(seen, acted, memory)
-        change, reward = network(latent, drive)
+        latent, drive = network.inputs(seen, acted, memory)
         current, std = observation, scales.observation.std
         if len(self.replayed):
             current, std = observation[..., network.states], std[network.states]
-        if self.history:
-            error, hidden, recent = memory.split_with_sizes(self._memory_parts, -1)
-            current = current - error * std
-        following = torch.addcmul(current, change[..., :size], std)
+        following, memory, reward = network.advance(current, std, latent, drive, memory)
         if noise:
             process, sensor = self.uncertainty.draw(latent, drive, generator, copies)
             following = following + process * std
         if self.onto_spheres:
             following = self.onto_spheres(following)
         following = following.clamp(self.low, self.high)
-        if self.history:
-            sensor = sensor if noise else torch.zeros_like(error)
-            following = following + sensor * std
-            hidden = (hidden + change[..., size:]).clamp(-LATENT_LIMIT, LATENT_LIMIT)
-            memory = torch.cat([sensor, hidden, torch.cat([acted, recent], -1)[..., : recent.shape[-1]]], -1)
+        if noise and self.history:
+            following, memory = following + sensor * std, network.misread(memory, sensor)
         if len(self.replayed):
             replayed = upcoming[:, 0] if upcoming.shape[1] else observation[..., self.replayed]
             following = torch.cat([following, replayed.expand(*following.shape[:-1], -1)], -1)[..., self.order]
@@ -204,6 +198,8 @@ class Model(nn.Module):
             own, logit = self.head(self.head.inputs(seen, acted, scales.observation(following)[..., network.states]))
             reward = own if self.spec.reward in ("head", "trees") else reward
             termination = logit.sigmoid() if self.spec.terminates else termination
+        if self.past_limits is not None:
+            termination = self.past_limits(following[..., network.states]).sigmoid()
         if self.expression is not None:
             reward = self.exact_reward(observation, action)
         elif reward is not None:
@@ -213,15 +209,7 @@ class Model(nn.Module):
     def inputs(self, state: State, action: Tensor) -> tuple[Tensor, Tensor]:
         """The network's latent and drive."""
         scales = self.network.scales
-        return self._inputs(scales.observation(state.observation), scales.encode(action), state.memory)
-
-    def _inputs(self, seen: Tensor, acted: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
-        latent, earlier = seen[..., self.network.states] if len(self.replayed) else seen, []
-        if self.history:
-            error, hidden, recent = memory.split_with_sizes(self._memory_parts, -1)
-            latent = torch.cat([latent - error, hidden], -1)
-            earlier = [recent.narrow(-1, (age - 1) * acted.shape[-1], acted.shape[-1]) for age in self.spec.delays]
-        return latent, self.network.drive(seen, acted, earlier)
+        return self.network.inputs(scales.observation(state.observation), scales.encode(action), state.memory)
 
     def exact_reward(self, observation: Tensor, action: Tensor) -> Tensor:
         """The stored expression. Where it is undefined, as `log` can be off the data, the worst logged reward."""
@@ -263,14 +251,9 @@ class Model(nn.Module):
         """A copy with only these members."""
         chosen = copy.deepcopy(self, {id(part): part for part in (self.metrics, self.expression)})
         chosen.spec = chosen.network.spec = msgspec.structs.replace(self.spec, members=len(members))
-        for part in filter(None, (chosen.network.family, chosen.head)):
-            for parameter in part.parameters():
-                parameter.data = parameter.data[list(members)]
-            for net in part.modules():
-                if isinstance(net, MLP):
-                    net.spec = msgspec.structs.replace(net.spec, members=(len(members),))
-        if encoder := chosen.network.encoder:
-            encoder.weight.data = encoder.weight.data.mean(0).repeat(len(members), 1, 1)
+        chosen.network.keep(members)
+        if chosen.head:
+            keep_members(chosen.head, members)
         return chosen
 
     def with_reward(self, formula: str) -> Self:
@@ -304,6 +287,15 @@ class Model(nn.Module):
         from mbrl.dynamics.prediction import predict
 
         return predict(self, observations, actions)
+
+    def linearise(self, observation: ArrayLike | None = None, member: int = 0) -> Any:
+        """A `control.StateSpace` from the actions to the state columns, at the steady state nearest an observation.
+
+        The default is the log's middle. It works on deviations from that state, in the plant's units.
+        """
+        from mbrl.dynamics.local import control_system
+
+        return control_system(self.subset([member]).cpu(), observation)
 
     def as_env(self, steps: int | None = None, noise: bool = True) -> "ModelEnv":
         """A Gymnasium environment whose episodes last at most `steps`."""

@@ -1,19 +1,21 @@
-"""The learned part of a model, in standard units: scales, the history encoder and the family."""
+"""A core that gradient descent trains: a family, and an encoder of the history."""
+
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mbrl.dynamics.core import LATENT_LIMIT, Core
 from mbrl.dynamics.families import Family, Ports, family_type
-from mbrl.dynamics.scales import Scales
 from mbrl.dynamics.spec import ModelSpec
 from mbrl.dynamics.timescales import time_scales
 from mbrl.dynamics.windows import logged_window, subsample
+from mbrl.nets.mlp import keep_members
 from mbrl.nets.scaling import Standardiser
 from mbrl_datasets.dataset import Dataset
 
-LATENT_LIMIT = 1e3  # keeps an unstable rollout finite
 _ENCODER_ROWS = 4096
 
 
@@ -33,55 +35,33 @@ class Encoder(nn.Module):
         return functional.pad(self.scale(features), (0, 1), value=1.0) @ self.weight.mean(0)
 
 
-def pooling(history: int) -> Tensor:
-    """Means over a window's last step, the one before, the 2 before that, then 4, 8, …, as [means, history].
-
-    They keep a long window's weights few.
-    """
-    group = torch.arange(history, 0, -1).log2().ceil()
-    members = (group == group.unique()[:, None]).float()
-    return members / members.sum(1, keepdim=True)
-
-
-def window_features(states: Tensor, inputs: Tensor, means: Tensor) -> Tensor:
-    """The last state, and means of the earlier ones relative to it and of the inputs between them."""
-    past = torch.cat([states[..., :-1, :] - states[..., -1:, :], inputs], -1)
-    return torch.cat([states[..., -1, :], (means @ past).flatten(-2)], -1)
-
-
-class Network(nn.Module):
+class Network(Core):
     """latent′ = latent + change(latent, drive). The latent is the standardised state, then any hidden state."""
 
-    states: Tensor
-    context: Tensor
     rate: Tensor  # each latent column's change for one unit of the family's output
     drift: Tensor
-    means: Tensor
 
     def __init__(self, spec: ModelSpec) -> None:
-        super().__init__()
-        self.spec, self.scales = spec, Scales(spec)
-        states, context = spec.spaces.columns("state"), spec.spaces.columns("context")
-        self.state_size, self.action_size = len(states), len(self.scales.action.mean)
-        drive = len(context) + self.action_size * (1 + len(spec.delays))
-        self.ports = Ports(len(states) + spec.hidden_states, drive, spec.reward == "joint")
+        super().__init__(spec)
+        states, context = self.state_size, len(self.context)
+        drive = context + self.action_size * (1 + len(spec.delays))
+        self.ports = Ports(states + spec.hidden_states, drive, spec.reward == "joint")
         self.family: Family = family_type(spec.family)(spec, self.ports)
-        self.register_buffer("means", pooling(spec.history), persistent=False)
-        features = len(states) + len(self.means) * (len(states) + len(context) + self.action_size)
+        features = states + len(self.means) * (states + context + self.action_size)
         self.encoder = Encoder(spec, features, self.ports.latent) if spec.history else None
-        self.register_buffer("states", torch.tensor(states, dtype=torch.long), persistent=False)
-        self.register_buffer("context", torch.tensor(context, dtype=torch.long), persistent=False)
         self.register_buffer("rate", torch.ones(self.ports.latent))
         self.register_buffer("drift", torch.zeros(self.ports.latent))
+        # The memory holds sensor noise, hidden state and recent actions.
+        recent = max(spec.delays, default=0) * self.action_size
+        self._memory_parts = [states if spec.history else 0, spec.hidden_states, recent]
+        self.memory_size, self.input_size = sum(self._memory_parts), self.ports.inputs
 
-    @property
-    def state_scale(self) -> Tensor:
-        """One over each state column's deviation."""
-        return self.scales.observation.inverse_std[self.states]
+    def constants(self) -> dict[str, float]:
+        return self.family.constants()
 
     def fit_scales(self, dataset: Dataset) -> None:
         scales, size = self.scales, self.state_size
-        scales.fit(dataset)
+        super().fit_scales(dataset)
         self.family.rescale(scales)
         inverse_std = self.state_scale
         self.rate[:size], self.drift[:size] = scales.change.std * inverse_std, scales.change.mean * inverse_std
@@ -95,10 +75,6 @@ class Network(nn.Module):
             features = self.features(scales.observation(observations), scales.encode_past(actions), self.means)
             self.encoder.scale.fit(features.numpy())
 
-    def features(self, observations: Tensor, actions: Tensor, means: Tensor) -> Tensor:
-        inputs = torch.cat([observations[..., :-1, self.context], actions], -1)
-        return window_features(observations[..., self.states], inputs, means)
-
     def estimate(self, observations: Tensor, actions: Tensor) -> Tensor:
         """The latent at a window's last row, from standardised observations and the encoded actions between them."""
         now = observations[..., -1, self.states]
@@ -109,14 +85,43 @@ class Network(nn.Module):
         step = self.scales.change.std * self.state_scale
         return torch.cat([now + correction * step, hidden], -1)
 
-    def drive(self, observation: Tensor, action: Tensor, earlier: list[Tensor]) -> Tensor:
-        """Context, the action and the delayed actions. Set-points never get here."""
-        parts = [observation[..., self.context], action] if len(self.context) else [action]
-        return torch.cat(parts + earlier, -1) if len(parts + earlier) > 1 else action
-
     def forward(self, latent: Tensor, drive: Tensor) -> tuple[Tensor, Tensor | None]:
         """The latent's change, and the standardised reward if the family gives it. Shapes: [members, batch, ·]."""
         outputs = self.family(torch.cat([latent, drive], -1))
         if not self.ports.reward:
             return torch.addcmul(self.drift, outputs, self.rate), None
         return torch.addcmul(self.drift, outputs[..., :-1], self.rate), outputs[..., -1]
+
+    def first_memory(self, seen: Tensor, actions: Tensor) -> Tensor:
+        past = self.scales.encode_past(actions)
+        clean, hidden = self.estimate(seen, past).split_with_sizes(self._memory_parts[:2], -1)
+        recent = past.flip(1).flatten(1)[:, : self._memory_parts[2]]
+        return torch.cat([seen[:, -1, self.states] - clean, hidden, recent], -1)
+
+    def inputs(self, seen: Tensor, acted: Tensor, memory: Tensor) -> tuple[Tensor, Tensor]:
+        latent, earlier = seen if seen.shape[-1] == self.state_size else seen[..., self.states], []
+        if self.memory_size:
+            error, hidden, recent = memory.split_with_sizes(self._memory_parts, -1)
+            latent = torch.cat([latent - error, hidden], -1)
+            earlier = [recent.narrow(-1, (age - 1) * self.action_size, self.action_size) for age in self.spec.delays]
+        return latent, self.drive(seen, acted, earlier)
+
+    def advance(
+        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor | None]:
+        change, reward = self(latent, drive)
+        if self.memory_size:
+            error, hidden, recent = memory.split_with_sizes(self._memory_parts, -1)
+            now, acted = now - error * std, drive.narrow(-1, len(self.context), self.action_size)
+            hidden = (hidden + change[..., self.state_size :]).clamp(-LATENT_LIMIT, LATENT_LIMIT)
+            recent = torch.cat([acted, recent], -1)[..., : recent.shape[-1]]
+            memory = torch.cat([torch.zeros_like(error), hidden, recent], -1)
+        return torch.addcmul(now, change[..., : self.state_size], std), memory, reward
+
+    def misread(self, memory: Tensor, sensor: Tensor) -> Tensor:
+        return torch.cat([sensor, memory[..., self.state_size :]], -1)
+
+    def keep(self, members: Sequence[int]) -> None:
+        keep_members(self.family, members)
+        if self.encoder:
+            self.encoder.weight.data = self.encoder.weight.data.mean(0).repeat(len(members), 1, 1)

@@ -5,8 +5,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mbrl.dynamics.core import LATENT_LIMIT, Core
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.network import LATENT_LIMIT, Network
+from mbrl.dynamics.network import Network
 from mbrl.dynamics.schedule import FitSchedule
 from mbrl.dynamics.windows import Mask, Rows, action_columns, episode_of, room
 from mbrl.optim.adam import Adam
@@ -34,9 +35,9 @@ def laplace_loss(log_scale: Tensor, size: Tensor) -> Tensor:
     return size * (-log_scale).exp() + log_scale
 
 
-def standardised(network: Network, dataset: Dataset, rows: Rows | slice) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+def standardised(network: Core, dataset: Dataset, rows: Rows | slice) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """Observations, actions, changes of the state and rewards, on the network's device."""
-    scales, device = network.scales, network.rate.device
+    scales, device = network.scales, network.states.device
     now, following = (
         torch.from_numpy(part[rows]).to(device) for part in (dataset.observations, dataset.next_observations)
     )
@@ -47,6 +48,14 @@ def standardised(network: Network, dataset: Dataset, rows: Rows | slice) -> tupl
         (following - now)[:, network.states] * network.state_scale,
         scales.reward(rewards.to(device)),
     )
+
+
+def one_step_table(network: Network, dataset: Dataset, rows: Rows) -> Tensor:
+    """The family's inputs, then the outputs that it should give."""
+    seen, acted, change, reward = standardised(network, dataset, rows)
+    target = torch.where(network.rate > 0, (change - network.drift) / network.rate, 0)
+    parts = [seen[:, network.states], network.drive(seen, acted, []), target, reward]
+    return torch.column_stack(parts[: 3 + network.ports.reward])
 
 
 class Objective(nn.Module):
@@ -67,11 +76,7 @@ class OneStepObjective(Objective):
     trained: Network
 
     def load(self, dataset: Dataset, allowed: Mask) -> None:
-        network = self.trained
-        seen, acted, change, reward = standardised(network, dataset, np.flatnonzero(allowed & dataset.has_next))
-        target = torch.where(network.rate > 0, (change - network.drift) / network.rate, 0)
-        parts = [seen[:, network.states], network.drive(seen, acted, []), target, reward]
-        self.table = torch.column_stack(parts[: 3 + network.ports.reward])
+        self.table = one_step_table(self.trained, dataset, np.flatnonzero(allowed & dataset.has_next))
 
     def update(self) -> dict[str, Tensor]:
         family, ports = self.trained.family, self.trained.ports
@@ -152,7 +157,10 @@ class OutcomeObjective(Objective):
         assert model.head is not None
         super().__init__(model.head.net, model.members, schedule)
         self._parts = (model.network, model.head)  # in a tuple, so that they stay out of this module's state
-        self.weights = (float(model.spec.reward in ("head", "trees")), 10.0 * model.spec.terminates)
+        self.weights = (
+            float(model.spec.reward in ("head", "trees")),
+            10.0 * (model.spec.terminates and not model.spec.limits),
+        )
 
     def load(self, dataset: Dataset, allowed: Mask) -> None:
         network, head = self._parts

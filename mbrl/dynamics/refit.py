@@ -34,7 +34,11 @@ class Refitter:
     """Each dataset given to `refit` must extend the one before. Read `model` again after each call."""
 
     def __init__(self, settings: DynamicsConfig | None = None, model: Model | None = None) -> None:
-        """`model` is a warm start. It is copied, and keeps its family, sizes and scales."""
+        """`model` is a warm start. It is copied, and keeps its family, sizes and scales.
+
+        One that gradient descent did not fit is no start for it.
+        """
+        model = None if model is None or model.spec.family in ("statespace", "linear") else model
         self.settings = settings or EnsembleConfig()
         self.device = resolve_device(self.settings.device)
         self._model = None if model is None else model.subset(range(model.members)).to(self.device)

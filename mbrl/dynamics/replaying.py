@@ -6,6 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from mbrl.config.dynamics import MAX_WINDOW
+from mbrl.dynamics.feedback import LoggedFeedback
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.windows import Mask, Rows, action_columns, room, subsample
 from mbrl_datasets.dataset import Dataset
@@ -45,8 +47,19 @@ class Replay(NamedTuple):
 
 
 @torch.no_grad()
-def replay(model: Model, dataset: Dataset, starts: Rows, lengths: Rows, *, noise: bool = False) -> Replay:
-    """Open loop: each member follows its own predictions from each start, under the logged actions and context."""
+def replay(
+    model: Model,
+    dataset: Dataset,
+    starts: Rows,
+    lengths: Rows,
+    *,
+    noise: bool = False,
+    feedback: LoggedFeedback | None = None,
+) -> Replay:
+    """Open loop: each member follows its own predictions from each start, under the logged actions and context.
+
+    With `feedback`, the actions also answer each departure from the logged observations.
+    """
     steps, states = int(lengths.max()), dataset.spaces.columns("state")
     offsets = np.arange(steps)[:, None]
     rows = starts + np.minimum(offsets, lengths - 1)
@@ -54,7 +67,11 @@ def replay(model: Model, dataset: Dataset, starts: Rows, lengths: Rows, *, noise
     shape = (steps, model.members, len(starts))
     predicted = torch.empty(*shape, dataset.spaces.observation_size, device=model.device)
     rewards, terminations = torch.zeros(2, *shape, device=model.device)
+    recent = feedback.start(shape[1:]) if feedback else []
     for index, action in enumerate(action_columns(dataset, rows).to(model.device)):
+        if feedback:
+            departure = state.observation - torch.from_numpy(dataset.observations[rows[index]]).to(model.device)
+            action, recent = feedback.act(action, departure.expand(*shape[1:], -1), recent)
         state, reward, termination = model.step(state, action, noise=noise, generator=generator)
         predicted[index], terminations[index] = state.observation, termination
         if reward is not None:
@@ -134,7 +151,9 @@ def stretches(model: Model, dataset: Dataset, held: Mask | None) -> tuple[Rows, 
     available = room(dataset, dataset.has_next if held is None else held)
     first = np.flatnonzero((available > 0) & (np.roll(available, 1) != available + 1))
     # A stretch that opens an episode gives its first rows as history.
-    starts = first + np.isin(first, dataset.episode_starts) * np.minimum(model.history, available[first] // 2)
+    starts = first + np.isin(first, dataset.episode_starts) * np.minimum(
+        min(model.history, MAX_WINDOW - 1), available[first] // 2
+    )
     starts = starts if held is None else subsample(starts, _HELD_OUT_STRETCHES)
     lengths = available[starts] if held is None else np.minimum(available[starts], HELD_OUT_STEPS)
     order = np.argsort(-lengths, kind="stable")

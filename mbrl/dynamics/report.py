@@ -9,9 +9,11 @@ from torch import Tensor
 
 from mbrl.dynamics import figures
 from mbrl.dynamics.calibration import interval_parts
+from mbrl.dynamics.engineering import describe_plant
 from mbrl.dynamics.linear import LinearModel
 from mbrl.dynamics.model import Model
 from mbrl.dynamics.replaying import HELD_OUT_STEPS, Replay, normalised, one_step_errors, replay, stretches
+from mbrl.dynamics.residuals import residual_tests
 from mbrl.dynamics.response import step_response
 from mbrl.dynamics.trust import HORIZONS
 from mbrl.dynamics.uncertainty import Z90, half_width, interval_sizes, quantile
@@ -100,10 +102,11 @@ def accuracy(
     curves = {"model": run.error, "nothing changes": run.baseline_error, "linear": linear.replay(dataset, run).error}
     horizons = sorted({min(horizon, len(run.rows)) for horizon in HORIZONS})
     at = np.array(horizons) - 1
-    varies = model.network.rate[: len(names)].cpu() > 0
+    varies = model.network.scales.change.std.cpu() > 0
     varies |= ~varies.any()
     coverage = _one_step_coverage(model, dataset, step, calibrated_here=held is not None)
     nmse, baseline = one_step_errors(model, step)
+    tests = residual_tests(model, dataset, step)
     metrics = {
         "measured_on": "validation" if held is None else "held-out",
         "one_step_nmse": nmse,
@@ -117,17 +120,23 @@ def accuracy(
         "open_loop_nmse": {name: normalised(curve[at], variance).tolist() for name, curve in curves.items()},
         "open_loop_rmse": dict(zip(names, run.error[at].sqrt().T.tolist(), strict=True)),
         "interval_coverage": float(coverage[varies].mean()),
+        "residuals": {
+            "autocorrelation": float(np.abs(tests.own).max()),
+            "action_correlation": float(np.abs(tests.action).max()),
+            "bound": tests.bound,
+        },
         # On held-out rows the bands were sized to fit, so their coverage there says nothing.
         "free_run_coverage": float((bands.ratios[:, varies] <= 1).float().mean()) if held is None else None,
     }
     plots = {
         "error_by_horizon": figures.error_by_horizon(names, curves, variance),
         "free_run": figures.free_run(names, bands.run, bands.radius, linear.replay(dataset, bands.run)),
+        "residuals": figures.residual_tests(tests),
     }
     return Report(metrics, plots)
 
 
-def responses(model: Model) -> Report:
+def responses(model: Model, draws: Model | None) -> Report:
     if model.spaces.discrete_actions:
         return Report({}, {})
     response, spaces = step_response(model), model.spaces
@@ -137,4 +146,8 @@ def responses(model: Model) -> Report:
         for action, row in zip(spaces.action_names, response.gains.tolist(), strict=True)
     }
     metrics = {"settling_steps": response.settling_steps, "gains": gains if response.settling_steps else None}
-    return Report(metrics, {"step_response": figures.step_response(spaces.action_names, names, response)})
+    plots = {"step_response": figures.step_response(spaces.action_names, names, response)}
+    if draws is None:
+        return Report(metrics, plots)
+    plant = describe_plant(draws)
+    return Report(metrics | {"plant": plant}, plots | {"frequency_response": figures.frequency_response(plant)})

@@ -20,6 +20,8 @@ _PERIODS_PER_RISE = 20
 _RISES_TO_SETTLE = 6  # the limit for a plant that integrates, or has a slow tail
 _PARTS = 8
 _WITHIN_THE_LOG = 2.0  # deviations of the state
+_LONGEST_DRAWN = 300
+_TAIL = 0.025
 _SIGNIFICANT = 2.4  # Student's t at 5%, for 8 parts
 
 
@@ -65,22 +67,28 @@ def step_response(model: Model, steps: int | None = None) -> StepResponse:
     return StepResponse(curves.cpu(), relative.cpu(), settling)
 
 
-def doubtful_actuators(model: Model, dataset: Dataset) -> list[str]:
-    """Those whose strongest effect changes sign across the members, or could across linear fits to parts of the log.
+def doubtful_actuators(model: Model, dataset: Dataset, draws: Model | None) -> list[str]:
+    """Those whose strongest effect could have either sign.
 
-    One that only ever followed the state, as under control to one set-point, fits either sign equally well.
+    An identified model's `draws` show that. Networks differ only by chance, so linear fits to parts of the log must
+    agree with them. An actuator that only ever followed the state, as under control to one set-point, fits either sign.
     """
     network, steps = model.network, max(model.trust.horizon, 3)
-    part = np.arange(len(dataset)) * _PARTS // len(dataset)
-    linear = torch.stack([LinearModel(network, dataset, part != left).response(steps) for left in range(_PARTS)], 1)
-    members = step_response(model, steps).relative
+    if draws:
+        steps = min(pace(step_response(model)).settling, _LONGEST_DRAWN)
+    members = step_response(draws or model, steps).relative
     # A held action can push the state far beyond the log, where members part ways whatever the gain.
     members[1:] *= (members[:-1].abs().amax((1, 3), keepdim=True) < _WITHIN_THE_LOG).cummin(0).values
-    members, linear = (fits.permute(2, 0, 3, 1).flatten(1, 2) for fits in (members, linear))  # [actions, ·, fits]
+    members = members.permute(2, 0, 3, 1).flatten(1, 2)  # [actions, ·, members]
     strongest = torch.arange(len(members)), members.square().mean(-1).argmax(1)
-    members, linear = members[strongest], linear[strongest]
-    standard_error = linear.std(1, correction=0) * (_PARTS - 1) ** 0.5  # the jackknife's
-    doubtful = (members.amin(1) * members.amax(1) <= 0) | (linear.mean(1).abs() <= _SIGNIFICANT * standard_error)
+    tail = _TAIL if draws else 0.0
+    doubtful = members[strongest].quantile(torch.tensor([tail, 1 - tail]), 1).prod(0) <= 0
+    if not draws:
+        part = np.arange(len(dataset)) * _PARTS // len(dataset)
+        fits = [LinearModel(network, dataset, part != left).response(steps) for left in range(_PARTS)]
+        linear = torch.stack(fits, 1).permute(2, 0, 3, 1).flatten(1, 2)[strongest]
+        standard_error = linear.std(1, correction=0) * (_PARTS - 1) ** 0.5  # the jackknife's
+        doubtful |= linear.mean(1).abs() <= _SIGNIFICANT * standard_error
     doubtful |= follows_feedback(network, dataset)
     # An actuator that never moved is left alone by every policy, unless there is no other.
     moved = network.scales.action.std.cpu() > 0

@@ -14,6 +14,7 @@ MAX_STEPS = 10_000
 # In held-out 99th percentiles.
 _TOLERATED_NOVELTY = 1.5
 _TOLERATED_DISAGREEMENT = 5.0
+_NOISY = 0.1  # of a step's variance; less is mostly the model's own error, which the mean of the members smooths
 _LARGEST_ERROR = 0.2  # error beyond this is mostly the system's own noise
 
 
@@ -52,4 +53,6 @@ class Scenario:
 
 
 def default_scenario(model: Model) -> Scenario:
-    return Scenario(min(model.info.episode_steps, MAX_STEPS), model.info.one_long_log)
+    return Scenario(
+        min(model.info.episode_steps, MAX_STEPS), model.info.one_long_log, noise=(model.trust.noise_nmse or 0) > _NOISY
+    )

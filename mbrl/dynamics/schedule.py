@@ -40,6 +40,7 @@ _STRIDES_PER_TIME_SCALE = 24  # a stride must stay short against the fastest col
 _MOST_HIDDEN_STATES = 16
 _ROLLOUT_UPDATES = (25_000, 400, 1500)  # updates · steps to spend, then the fewest and most updates
 _FIRST_STAGE_SHARE, _FIRST_STAGE_THINNING = 2 / 3, 4  # of the updates and the steps; short rollouts start stably
+_STEADYING = (10, 600, 0.15)  # steps, updates, and the share of the first fit's rate
 _PRIOR_ROWS, _MOST_DECAY = 100, 0.2  # weight decay counts for less as the log grows
 
 
@@ -78,7 +79,7 @@ def one_step_schedule(dataset: Dataset, settings: DynamicsConfig) -> FitSchedule
         blend(narrow, blend(few, many, plenty), wide)
         for narrow, few, many in zip((*_NARROW_FIT, _NARROW_UPDATES), scarce, ample, strict=True)
     )
-    family = settings.choice
+    family = settings.family
     terminates = bool(dataset.terminals.any())
     spec = ModelSpec(
         spaces=dataset.spaces,
@@ -99,10 +100,10 @@ def one_step_schedule(dataset: Dataset, settings: DynamicsConfig) -> FitSchedule
 
 
 def history_schedules(
-    dataset: Dataset, settings: DynamicsConfig, allowed: Mask, delays: tuple[int, ...]
+    dataset: Dataset, settings: DynamicsConfig, base: FitSchedule, allowed: Mask, delays: tuple[int, ...]
 ) -> list[FitSchedule]:
     """Short rollouts and then long ones, sized by how long the state takes to move."""
-    base, scales = one_step_schedule(dataset, settings), time_scales(dataset, allowed)
+    scales = time_scales(dataset, allowed)
     moving = scales.steps[scales.speed > 0] if scales.speed.any() else scales.steps
     typical = int(np.median(moving))
     history = settings.history or max((int(np.clip(typical, _SHORTEST_HISTORY, MAX_WINDOW - 1)), *delays))
@@ -127,6 +128,19 @@ def history_schedules(
     )
     first_updates = math.ceil(updates * _FIRST_STAGE_SHARE)
     return [long._replace(updates=first_updates, strides=strides[::_FIRST_STAGE_THINNING]), long]
+
+
+def without_joint_reward(schedule: FitSchedule) -> FitSchedule:
+    """For a core that predicts the state alone."""
+    reward = "head" if schedule.spec.reward == "joint" else schedule.spec.reward
+    return schedule._replace(spec=msgspec.structs.replace(schedule.spec, reward=reward))
+
+
+def steadying_schedule(schedule: FitSchedule) -> FitSchedule:
+    """Short rollouts after a one-step fit, from which a model learns to damp its own errors."""
+    steps, updates, share = _STEADYING
+    updates, rate = min(updates, schedule.updates), share * schedule.learning_rate
+    return schedule._replace(updates=updates, batch_size=_ROLLOUT_BATCH, learning_rate=rate, strides=(1,) * steps)
 
 
 def _rate(settings: DynamicsConfig, spec: ModelSpec, simulates: bool) -> float:

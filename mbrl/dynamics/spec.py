@@ -20,6 +20,14 @@ class Sphere(msgspec.Struct, frozen=True):
     radii: tuple[float, ...]
 
 
+class Limit(msgspec.Struct, frozen=True):
+    """The episode ends where (this state column − edge) · slope is above 0."""
+
+    column: int
+    edge: float
+    slope: float
+
+
 class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     """Everything that decides the shapes of the weights."""
 
@@ -32,11 +40,14 @@ class ModelSpec(msgspec.Struct, frozen=True, kw_only=True):
     history: int = 0  # past rows that the encoder reads
     hidden_states: int = 0
     delays: tuple[int, ...] = ()  # ages, in steps, of earlier actions that are inputs too
+    lags: tuple[int, ...] = ()  # statespace: the longest dead time of each action, then of each context column
     reward: RewardSource = "none"
     reward_expression: str | None = None
     terminates: bool = False
+    limits: tuple[Limit, ...] = ()  # where they explain the terminations, in place of the head
     head_reads_next: bool = True  # false when the log lacks the observation after a termination
     noise_varies: bool = False  # whether a network scales the noise by state and action
+    noise_resampled: bool = False  # whether it is drawn from the residuals, rather than from a Gaussian
     spheres: tuple[Sphere, ...] = ()  # on which predicted states are kept
 
 
@@ -57,7 +68,10 @@ class Trust(msgspec.Struct, frozen=True, kw_only=True):
     verdict: Verdict = "too little data"
     reason: str = "The model has not been checked on held-out data."
     horizon: int = 0  # open-loop steps over which the model clearly beats "nothing changes" and the mean
+    feedback_horizon: int | None = None  # the same under the log's own feedback, where the open loop falls short
     one_step_nmse: float | None = None
+    linear_nmse: float | None = None  # of least squares, on the same rows
+    noise_nmse: float | None = None  # the part of the error on which the members agree, and that is simulated as noise
     one_step_baseline: float | None = None
     training_nmse: float | None = None
     horizons: tuple[int, ...] = ()

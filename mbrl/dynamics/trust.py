@@ -7,9 +7,12 @@ import msgspec
 import numpy as np
 import torch
 
+from mbrl.dynamics.feedback import LoggedFeedback
+from mbrl.dynamics.linear import LinearModel
 from mbrl.dynamics.model import Model
-from mbrl.dynamics.replaying import Evidence, Replay, one_step, one_step_errors, open_loop_errors, reward_error
+from mbrl.dynamics.replaying import Evidence, Replay, one_step, one_step_errors, open_loop_errors, replay, reward_error
 from mbrl.dynamics.spec import Trust, Verdict
+from mbrl.dynamics.uncertainty import Z90
 from mbrl.dynamics.windows import Mask, subsample
 from mbrl_datasets.dataset import Dataset
 
@@ -18,6 +21,7 @@ _CLEARLY_BETTER = 0.7
 _MOST = 2 / 3
 _SHORTEST_HORIZON = 5
 _ACCURATE = 0.1
+_AS_GOOD = 1.1
 _OVERFIT = 1.5
 _FEWEST_ROWS = 150
 _ROWS_PER_COLUMN = 20
@@ -62,11 +66,22 @@ def assess(model: Model, dataset: Dataset, held: Mask, evidence: Evidence) -> Tr
     error, baseline = (curve.tolist() for curve in open_loop_errors(model, run))
     horizons = sorted({min(horizon, len(error)) for horizon in HORIZONS})
     nmse, baseline_nmse = one_step_errors(model, step)
-    mean = model.network.scales.observation.mean[model.network.states].cpu()
-    mean_error = open_loop_errors(model, run._replace(first=mean))[1]
-    horizon = trusted_horizon(error, np.minimum(baseline, mean_error.numpy()).tolist())
+    horizon, feedback_horizon = _horizon(model, run), None
+    if (
+        horizon < (len(error) if model.is_plant else min(len(error), _SHORTEST_HORIZON))
+        and not dataset.spaces.discrete_actions
+    ):
+        feedback = LoggedFeedback(model.network, dataset, ~held)
+        feedback_horizon = _horizon(
+            model, replay(model, dataset, run.rows[0], run.known.sum(0).numpy(), feedback=feedback)
+        )
     trust = Trust(
         horizon=horizon,
+        feedback_horizon=feedback_horizon,
+        linear_nmse=None
+        if feedback_horizon is None
+        else one_step_errors(model, LinearModel(model.network, dataset, ~held).replay(dataset, step))[0],
+        noise_nmse=_noise_nmse(model, step),
         one_step_nmse=nmse,
         one_step_baseline=baseline_nmse,
         training_nmse=one_step_errors(model, training)[0],
@@ -76,11 +91,26 @@ def assess(model: Model, dataset: Dataset, held: Mask, evidence: Evidence) -> Tr
         **_reward_errors(dataset, step, run),
         **(_termination_quality(model, dataset, held, step) if model.spec.terminates else {}),
     )
-    verdict, reason = _judge(trust, dataset)
+    verdict, reason = _judge(trust, dataset, model.spec.family == "statespace")
     return msgspec.structs.replace(trust, verdict=verdict, reason=reason)
 
 
-def _judge(trust: Trust, dataset: Dataset) -> tuple[Verdict, str]:
+def _horizon(model: Model, run: Replay) -> int:
+    error, baseline = open_loop_errors(model, run)
+    mean = model.network.scales.observation.mean[model.network.states].cpu()
+    return trusted_horizon(
+        error.tolist(), baseline.minimum(open_loop_errors(model, run._replace(first=mean))[1]).tolist()
+    )
+
+
+def _noise_nmse(model: Model, step: Replay) -> float:
+    """The one-step error, less what the members' own disagreement accounts for."""
+    mean = step.predicted.mean(1)
+    spread = step._replace(predicted=(step.logged + (step.predicted - mean[:, None]).square().mean(1).sqrt())[:, None])
+    return max(0.0, one_step_errors(model, step)[0] - Z90**2 * one_step_errors(model, spread)[0])
+
+
+def _judge(trust: Trust, dataset: Dataset, is_identified: bool) -> tuple[Verdict, str]:
     assert trust.one_step_nmse is not None and trust.training_nmse is not None
     rows, spaces = int(dataset.has_next.sum()), dataset.spaces
     needed = max(_FEWEST_ROWS, _ROWS_PER_COLUMN * (spaces.observation_size + spaces.action_size))
@@ -102,7 +132,23 @@ def _judge(trust: Trust, dataset: Dataset) -> tuple[Verdict, str]:
             f"One-step error is {trust.one_step_nmse:.2g} on held-out rows but {trust.training_nmse:.2g} on fitted "
             "ones, so the model does not carry over to new situations. Log more."
         )
-    if trust.horizon < min(_SHORTEST_HORIZON, trust.horizons[-1]):
+    # Noise or instability can end every open-loop run at once. The feedback that the log was run under must then hold
+    # the model near the log, and the model must be down at the noise that least squares leaves.
+    shortest = min(_SHORTEST_HORIZON, trust.horizons[-1])
+    is_held = (trust.feedback_horizon or 0) >= max(shortest, trust.horizon + 1)
+    is_at_floor = trust.one_step_nmse <= _AS_GOOD * (trust.linear_nmse or 0)
+    if is_held and is_at_floor:
+        return "usable", (
+            f"Under the log's own feedback it beats its baselines for {trust.feedback_horizon} of the "
+            f"{trust.horizons[-1]} held-out steps tested. In open loop it does for {trust.horizon}, as on an unstable "
+            "or noisy system."
+        )
+    if is_identified and is_at_floor and trust.horizon < shortest:  # its gains are then judged by their own intervals
+        return "usable", (
+            "On held-out rows it predicts a step as well as least squares does. Those rows moved too little, beside "
+            "their noise, to test longer runs."
+        )
+    if trust.horizon < shortest:
         return "no better than its baseline", (
             'On held-out rows the model does not clearly beat both the mean and "nothing changes". Log more, move the '
             "actuators more, or add the missing sensors."

@@ -3,17 +3,19 @@
 import math
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
 from mbrl.dynamics.spec import ModelSpec
+from mbrl.dynamics.stored import DataSized
 from mbrl.nets.mlp import MLP, MLPSpec
 
 Z90 = 1.6449  # half the width of a Gaussian's central 90%
 
 
-class Uncertainty(nn.Module):
-    """Noise is Gaussian, in units of each state column's deviation."""
+class Uncertainty(DataSized):
+    """Noise is in units of each state column's deviation."""
 
+    shapes: Tensor  # [rows, states]: residuals over the noise's size, which keep its tails and its columns' correlation
     process: Tensor  # enters the state, and so accumulates
     sensor: Tensor  # enters one reading only; zero without history
     spread_share: Tensor  # of the members' variance, in an interval
@@ -24,6 +26,7 @@ class Uncertainty(nn.Module):
         super().__init__()
         states = len(spec.spaces.columns("state"))
         self.net = MLP(MLPSpec((inputs, 32, 32, states), (), "tanh")) if spec.noise_varies else None
+        self.register_buffer("shapes", torch.zeros(0, states), persistent=spec.noise_resampled)
         self.register_buffer("process", torch.zeros(states))
         self.register_buffer("sensor", torch.zeros(states))
         self.register_buffer("spread_share", torch.ones(states))
@@ -39,9 +42,12 @@ class Uncertainty(nn.Module):
     ) -> tuple[Tensor, Tensor]:
         """Process and sensor noise for [members, rows, ·]. Each of `copies` equal blocks of rows has the same luck."""
         members, rows, _ = latent.shape
-        shape, device = (2, members, rows // copies, len(self.process)), (generator or latent).device
-        normal = torch.randn(shape, generator=generator, device=device).to(latent.device).tile(copies, 1)
-        process, sensor = normal * self.factor(latent, drive)
+        shape, device = (2, members, rows // copies), (generator or latent).device
+        if len(self.shapes):
+            luck = self.shapes[torch.randint(len(self.shapes), shape, generator=generator, device=device)]
+        else:
+            luck = torch.randn((*shape, len(self.process)), generator=generator, device=device).to(latent.device)
+        process, sensor = luck.tile(copies, 1) * self.factor(latent, drive)
         return process * self.process, sensor * self.sensor
 
     def interval(self, latent: Tensor, drive: Tensor, member_variance: Tensor) -> Tensor:

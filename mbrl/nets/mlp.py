@@ -3,7 +3,7 @@
 import copy
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Literal
 
 import msgspec
@@ -106,3 +106,12 @@ class MLP(nn.Module):
 def _by_runs(bias: Tensor, inputs: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
     """As `baddbmm`, with one row of `bias` for each run of consecutive rows."""
     return (torch.bmm(inputs, weight).unflatten(1, (bias.shape[1], -1)) + bias[:, :, None]).flatten(1, 2).to(dtype)
+
+
+def keep_members(module: nn.Module, members: Sequence[int]) -> None:
+    """In place, for a module whose every parameter has one member axis."""
+    for parameter in module.parameters():
+        parameter.data = parameter.data[list(members)]
+    for net in module.modules():
+        if isinstance(net, MLP):
+            net.spec = msgspec.structs.replace(net.spec, members=(len(members),))

@@ -54,7 +54,7 @@ class Dyna:
     def metrics(self) -> dict[str, Any]:
         share = self._agent.simulated_updates / max(self._agent.updates, 1)
         found: dict[str, Any] = {"simulated_share": share, "refits": self._refits, **self.errors}
-        if self.errors and (constants := self.model.network.family.constants()):
+        if self.errors and (constants := self.model.network.constants()):
             found["constants"] = constants
         return found
 

@@ -10,7 +10,7 @@ import pytest
 from dynamics.systems import dataset_of, episodes_of, log_of, spring
 from helpers import MBRL, refusal, run, run_json
 from mbrl.api.fit_dynamics import fit_dynamics
-from mbrl.config.dynamics import EnsembleConfig
+from mbrl.config.dynamics import AutoConfig
 from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.loading import load_model
 from mbrl_datasets.errors import MbrlError
@@ -28,7 +28,12 @@ def test_reports_plots_and_reruns(tmp_path):
     metrics = run_json(*command, "--plots", "plots", cwd=tmp_path)
     assert metrics == load_model(tmp_path / "model").metrics == fit_dynamics(tmp_path / "data.h5", updates=200).metrics
     assert metrics["free_run_rmse"]["obs_0"] < metrics["baseline_free_run_rmse"]["obs_0"] / 10
-    assert {path.stem for path in tmp_path.glob("plots/*.png")} == {"error_by_horizon", "free_run", "step_response"}
+    assert {path.stem for path in tmp_path.glob("plots/*.png")} == {
+        "error_by_horizon",
+        "free_run",
+        "residuals",
+        "step_response",
+    }
 
     again = run(*command, cwd=tmp_path)
     assert "up to date" in again.stderr
@@ -39,7 +44,7 @@ def test_reports_plots_and_reruns(tmp_path):
 def test_neither_validation_data_nor_the_report_changes_the_model():
     validated = fit_dynamics(springs(), validate=springs(seed=1), updates=200)
     assert (validated.metrics["measured_on"], validated.metrics["free_run_steps"]) == ("validation", 30)
-    assert validated.content_hash == fit_model(springs(), EnsembleConfig(updates=200)).content_hash
+    assert validated.content_hash == fit_model(springs(), AutoConfig(updates=200)).content_hash
 
 
 def test_a_paused_fit_ends_like_an_unbroken_one(tmp_path):

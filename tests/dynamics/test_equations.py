@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dynamics.systems import dataset_of
+from mbrl.dynamics.core import pooling
 from mbrl.dynamics.holdout import hold_out
-from mbrl.dynamics.network import pooling
 from mbrl.dynamics.objectives import laplace_loss, outcome_loss, state_loss
 from mbrl.dynamics.ode import integrate
 from mbrl.dynamics.trust import trusted_horizon

@@ -33,7 +33,7 @@ def plant():
 
 @pytest.fixture(scope="module")
 def model(plant):
-    return fit_dynamics(plant, updates=300)
+    return fit_dynamics(plant, model="ensemble", updates=300)
 
 
 def test_finds_dead_time_gain_and_sensor_noise(model):
@@ -120,7 +120,7 @@ def test_the_door_demonstrations_are_too_little():
 def test_cascaded_tanks():
     table = np.genfromtxt(shared("plant-logs/cascaded_tanks.csv"), delimiter=",", skip_header=1)
     metrics = fit_dynamics(
-        log_of(table[:, 2], table[:, 0]), validate=log_of(table[:, 3], table[:, 1]), updates=200
+        log_of(table[:, 2], table[:, 0]), validate=log_of(table[:, 3], table[:, 1]), model="ensemble", updates=200
     ).metrics
     assert metrics["free_run_steps"] >= len(table) - 50
     assert metrics["free_run_rmse"]["obs_0"] < 0.4 < metrics["linear_free_run_rmse"]["obs_0"]

@@ -1,0 +1,1 @@
+"""System identification in NumPy: small state-space models, fitted by prediction or simulation error."""
