@@ -29,7 +29,7 @@ RECORDS = {
 def free_run_errors(model, fitted, test, given):
     """The model's RMSE and that of least squares."""
     start = np.array([given - 1])
-    run = replay(model, test, start, len(test) - start)
+    run = replay(model, test, start, test.has_next.sum() - start)
     linear = LinearModel(model.network, fitted, fitted.has_next).replay(test, run)
     return [float(result.error.mean().sqrt()) for result in (run, linear)]
 

@@ -133,22 +133,21 @@ def lengthened(system: System, head: Signal, drive: Signal) -> System:
     return system
 
 
-def deeper(system: System, records: Records) -> Iterator[System]:
-    """Each way to add one state."""
+def deeper(system: System, records: Records, lengthens: bool = False) -> Iterator[System]:
+    """Each way to add one state, and if it `lengthens`, each way to read more of an input's past."""
     speeds = (records.outputs - records.delayed(records.outputs, 1)).std(0)
     for head in system.heads:
-        if of("state", *head.key[:2], _HIGHEST_ORDER - 1) in system.starts:
+        output, block, _ = head.key
+        drives = [source for source in system.sources(head.as_role("change")) if source.role == "drive"]
+        for drive in drives if lengthens and system.kinds else ():
+            if of("state", output, RECENT, drive.key[1], _MOST_AGES - 1) not in system.starts:
+                yield lengthened(system, head, drive)
+        if of("state", output, block, _HIGHEST_ORDER - 1) in system.starts:
             continue
-        pole = 1 - float(np.clip(_SLOW_STATE * speeds[head.key[0]], *_SLOW_LEAKS))
+        pole = 1 - float(np.clip(_SLOW_STATE * speeds[output], *_SLOW_LEAKS))
         yield from (quick := deepened(system, head, 0.0), slow := deepened(system, head, pole))
         # A second lag, or an inverse response, passes for dead time in a model that lacks the state for it.
-        for drive in (source for source in system.sources(head.as_role("change")) if source.role == "drive"):
-            if age := system.taps[tap := drive.as_role("tap")].key[1]:
+        for tap in (drive.as_role("tap") for drive in drives):
+            if age := system.taps[tap].key[1]:
                 yield delayed(slow, tap, 0)
                 yield from [delayed(quick, tap, age - 1)] * (age > 1)
-            if (
-                system.simulates
-                and system.kinds
-                and of("state", head.key[0], RECENT, drive.key[1], _MOST_AGES - 1) not in system.starts
-            ):
-                yield lengthened(system, head, drive)

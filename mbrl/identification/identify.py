@@ -25,10 +25,10 @@ _EXPLAINS_MOST, _EXPLAINS_ALL = 0.25, 1e-3
 _FAR_BETTER = 0.5  # a simulator's squared error over a predictor's
 # Laxer than the Bayesian criterion, so that intervals allow for the richer models that the log cannot rule out.
 _PLAUSIBLE_PRICE, _TEMPERATURE = 4.0, 4.0
-_BACKTEST_POWER = 2  # a simulator's weight falls with this power of its squared error
 _STRUCTURES, _LEAST_WEIGHT = 6, 0.03
 _DRAW_WORK, _MOST_DRAWS, _DRAW_ITERATIONS = 3e7, 41, 4  # the work is draws · rows · values
 _WIDENING = 1.5  # a structure that was chosen on the same rows makes them look more telling than they are
+_FINAL_ITERATIONS = 12
 _JOININGS = 3
 _LOCAL_ROWS = 100  # over which the noise is of one size
 
@@ -65,8 +65,11 @@ class Identification:
         return next(iter(self._plausible))
 
     def _backtested(self, simulators: Sequence[Fit]) -> dict[Fit, float]:
-        errors = np.array([self._backtest(*as_predictors(fit, [fit.system])) for fit in simulators])
-        return _likely(simulators, -_BACKTEST_POWER * np.log(errors), simulators[int(errors.argmin())])
+        """One long run shows drift, and many short ones show whether a window of rows can start it."""
+        errors = np.array(
+            [free_run_error(fit) * self._backtest(*as_predictors(fit, [fit.system])) for fit in simulators]
+        )
+        return _likely(simulators, -np.log(errors), simulators[int(errors.argmin())])
 
     @contextlib.contextmanager
     def _searching(self, records: Records) -> Iterator[Search]:
@@ -78,7 +81,7 @@ class Identification:
         records = self._records.all_fitted().at_most(_FINAL_VALUES // self._records.outputs.shape[1], _RUNS)
         with self._searching(records) as search:
             spans = [dataclasses.replace(records, span=fit.records.span) for fit in self._plausible]
-            fits = search.improved(map(Fit, map(_restarted, self._plausible, spans), spans))
+            fits = search.improved(map(Fit, map(_restarted, self._plausible, spans), spans), _FINAL_ITERATIONS)
             refitted = zip(fits, self._plausible.values(), strict=True)
             if kept := {fit: weight for fit, weight in refitted if math.isfinite(fit.misfit)}:
                 self._plausible = self._backtested([*kept, *self._plausible]) if self.best.system.simulates else kept

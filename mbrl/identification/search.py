@@ -72,7 +72,8 @@ class Search:
         simulates, scored = fit.system.simulates, fit.records.held | fit.records.fitted
         seen, paid, failures = [fit], [fit], 0
         for _ in range(_MOST_STEPS if math.isfinite(fit.misfit) else 0):
-            deeper = blocks.deeper(fit.system, fit.records) if deepens else ()
+            is_stuck = failures > 0  # an input's earlier values gain fast, but crowd out the states that explain more
+            deeper = blocks.deeper(fit.system, fit.records, lengthens=simulates and is_stuck) if deepens else ()
             if not (options := self._finalists(fit, [*curvier(fit, self._random), *deeper])):
                 break
             fit = with_dead_times(options[0])
