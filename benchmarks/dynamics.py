@@ -12,7 +12,7 @@ import numpy as np
 from common import DATA, MBRL, PENDULUM, WORK, print_header, print_row, timed
 
 import mbrl
-from mbrl.config.dynamics import AutoConfig
+from mbrl.config.dynamics import AutoDynamicsConfig
 from mbrl.dynamics.fit import fit_model
 
 SEEDS = range(3)
@@ -78,7 +78,7 @@ def pendulum():
     print_header("Pendulum seed", "One-step NMSE", "Reward NMSE", "CPU seconds")
     for seed in SEEDS:
         started = time.process_time()
-        trust = fit_model(dataset, AutoConfig(seed=seed)).trust
+        trust = fit_model(dataset, AutoDynamicsConfig(seed=seed)).trust
         print_row(
             seed, f"{trust.one_step_nmse:.5f}", f"{trust.reward_nmse:.4f}", f"{time.process_time() - started:.2f}"
         )

@@ -7,7 +7,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from mbrl.config.dynamics import AutoConfig
+from mbrl.config.dynamics import AutoDynamicsConfig
 from mbrl.config.episodes import COMPARE, CompareConfig
 from mbrl.config.offline import TD3BCConfig
 from mbrl.data.loading import load_input
@@ -97,7 +97,7 @@ def compare(
         job = stack.enter_context(start_job("compare", chosen, destination, inputs, extra))
         has_reward = data is not None and data.rewards is not None
         if model is None and data is not None and has_reward:
-            model = fit_model(data, AutoConfig(seed=chosen.seed, device="cpu"), job)
+            model = fit_model(data, AutoDynamicsConfig(seed=chosen.seed, device="cpu"), job)
         selection = _select(named, baseline, model, data, chosen, job)
         rows = {row["name"]: row for row in sorted(selection.rows, key=lambda row: -row.get("score", 0))}
         winner, verdict, notes, found = list(named)[selection.chosen], selection.verdict, [], dict(selection.found)

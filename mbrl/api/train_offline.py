@@ -12,7 +12,7 @@ import msgspec
 import numpy as np
 
 from mbrl.config.algorithms import TRAIN_OFFLINE
-from mbrl.config.dynamics import AutoConfig
+from mbrl.config.dynamics import AutoDynamicsConfig
 from mbrl.config.offline import BCConfig, OfflineConfig
 from mbrl.config.user_code import blaming
 from mbrl.data.loading import load_input
@@ -116,7 +116,7 @@ def _train(
     """Fit, plan, build, train, select."""
     if model is None and needs_model(config):
         logger.info("First fitting a dynamics model. Next time, --dynamics can reuse one from `mbrl fit-dynamics`.")
-        model = fit_model(dataset, AutoConfig(seed=config.seed, device=config.device), job)
+        model = fit_model(dataset, AutoDynamicsConfig(seed=config.seed, device=config.device), job)
     judge, plant = make_judge(model, dataset, config, config.seed) if model else (None, None)
 
     recipe = make_recipe(config, dataset, model, plant)

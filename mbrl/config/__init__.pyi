@@ -10,6 +10,7 @@ from .data import ImportConfig as ImportConfig
 from .data import MergeConfig as MergeConfig
 from .data import RelabelConfig as RelabelConfig
 from .data import SplitConfig as SplitConfig
+from .dynamics import AutoDynamicsConfig as AutoDynamicsConfig
 from .dynamics import DynamicsConfig as DynamicsConfig
 from .dynamics import EnsembleConfig as EnsembleConfig
 from .dynamics import MLPConfig as MLPConfig

@@ -44,7 +44,7 @@ class DynamicsConfig(Settings, tag_field="model", frozen=True):
         return self.choice
 
 
-class AutoConfig(DynamicsConfig, tag="auto", frozen=True):
+class AutoDynamicsConfig(DynamicsConfig, tag="auto", frozen=True):
     """Networks, least squares or an identified state-space model, whichever is best on held-out rows."""
 
     @property
@@ -87,5 +87,6 @@ class PriorGBMConfig(DynamicsConfig, tag="priorgbm", frozen=True):
 
 
 FIT_DYNAMICS: Section[DynamicsConfig] = Section(
-    "fit-dynamics", (AutoConfig, EnsembleConfig, MLPConfig, ODENetConfig, ODEGBMConfig, NODAEConfig, PriorGBMConfig)
+    "fit-dynamics",
+    (AutoDynamicsConfig, EnsembleConfig, MLPConfig, ODENetConfig, ODEGBMConfig, NODAEConfig, PriorGBMConfig),
 )

@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from mbrl.config.dynamics import AutoConfig, DynamicsConfig
+from mbrl.config.dynamics import AutoDynamicsConfig, DynamicsConfig
 from mbrl.dynamics import report
 from mbrl.dynamics.calibration import between
 from mbrl.dynamics.linear import LinearModel
@@ -21,7 +21,7 @@ _LISTED_ROWS = 1000
 
 def fit_model(dataset: Dataset, settings: DynamicsConfig | None = None, job: Job | None = None) -> Model:
     """The same model without the costly report, for use inside another job. It is left on the settings' device."""
-    search = Search(dataset, settings or AutoConfig(), job or silent_job())
+    search = Search(dataset, settings or AutoDynamicsConfig(), job or silent_job())
     with fitting(search.first.spec, search.settings.seed, search.trainer.device):
         model, _ = search.checked_model()
         search.complete(model)

@@ -118,7 +118,8 @@ class Search:
                     return best
         if (schedules := self._worth_trying(network)) is not None:
             log.info("There are signs of hidden state or sensor noise, so a model with history is fitted too.")
-            best = self._if_better("history", schedules, best)
+            rival = self._if_better("history", schedules, min(best, network, key=lambda one: one.open_loop))
+            best = rival if rival.schedules is schedules else best
             self.identified = None if best.schedules else self.identified
         if is_free and best is network and self._drifts(network):
             start = network.model.subset(range(network.model.members))

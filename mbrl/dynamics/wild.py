@@ -42,20 +42,22 @@ def screen(dataset: Dataset, keeps_steps: bool) -> Screened:
     limit[limit == 0] = np.inf  # a column that rarely moves is a flag or a counter
     limit[spaces.columns("context", "setpoint")] = np.inf
     rows, columns = np.nonzero(np.abs(steps) > limit)
-    if len(rows):
-        caused = _after_a_jolt(
-            np.hstack([np.where(wild["actions"], 0, actions), now[:, spaces.columns("context")]]), sample
-        )
-        for name, value, neighbour, other, is_inside in (
-            ("observations", now, after, now[rows - 1, columns], went_on),
-            ("next_observations", after, now, after[(rows + 1) % count, columns], goes_on),
-        ):
-            out, back = value[rows, columns] - neighbour[rows, columns], value[rows, columns] - other
-            is_spike = (
-                is_inside[rows] & ~caused[rows] & (np.abs(out - back) < np.minimum(np.abs(out), np.abs(back)) / 2)
-            )
-            wild[name][rows[is_spike], columns[is_spike]] = True
+    for name, value, neighbour, other, is_inside in (
+        ("observations", now, after, now[rows - 1, columns], went_on),
+        ("next_observations", after, now, after[(rows + 1) % count, columns], goes_on),
+    ):
+        out, back = value[rows, columns] - neighbour[rows, columns], value[rows, columns] - other
+        is_spike = is_inside[rows] & (np.abs(out - back) < np.minimum(np.abs(out), np.abs(back)) / 2)
+        wild[name][rows[is_spike], columns[is_spike]] = True
     wild["next_observations"] &= dataset.has_next[:, None]
+    if (suspects := wild["next_observations"]).any():
+        inputs = np.hstack([_bridged(actions, wild["actions"]), now[:, spaces.columns("context")]])
+        caused = _after_a_jolt(inputs, sample)
+        # Spikes that mostly follow an input's jolts are the system's answer to them.
+        is_answer = suspects[caused].sum(0) > suspects.sum(0) * (1 + caused.mean()) / 2
+        is_answer[spaces.columns("context", "setpoint")] = False
+        for name, shift in (("observations", 1), ("next_observations", 0)):
+            wild[name] &= ~(np.roll(caused, shift)[:, None] & is_answer)
     by_row = {name: cells.any(1) for name, cells in wild.items()}
     if not (touched := np.logical_or.reduce(list(by_row.values()))).any():
         return Screened(dataset, sample[:0])
@@ -82,7 +84,7 @@ def _far(values: Values, sample: Rows, like: Values | None = None) -> Mask:
 
 
 def _after_a_jolt(inputs: Values, sample: Rows) -> Mask:
-    """Rows just after an unusual move of an input, to which a spike may be the true answer."""
+    """Rows just after an unusual move of an input."""
     moves = np.abs(inputs - np.roll(inputs, 1, 0))
     jolts = (moves > _SPIKE * np.quantile(moves[sample], 1 - 2 * _RARE, axis=0)).any(1)
     return maximum_filter1d(jolts, _CAUSE_ROWS, origin=(_CAUSE_ROWS - 1) // 2)

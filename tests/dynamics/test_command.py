@@ -10,7 +10,7 @@ import pytest
 from dynamics.systems import dataset_of, episodes_of, log_of, spring
 from helpers import MBRL, refusal, run, run_json
 from mbrl.api.fit_dynamics import fit_dynamics
-from mbrl.config.dynamics import AutoConfig
+from mbrl.config.dynamics import AutoDynamicsConfig
 from mbrl.dynamics.fit import fit_model
 from mbrl.dynamics.loading import load_model
 from mbrl_datasets.errors import MbrlError
@@ -44,7 +44,7 @@ def test_reports_plots_and_reruns(tmp_path):
 def test_neither_validation_data_nor_the_report_changes_the_model():
     validated = fit_dynamics(springs(), validate=springs(seed=1), updates=200)
     assert (validated.metrics["measured_on"], validated.metrics["free_run_steps"]) == ("validation", 30)
-    assert validated.content_hash == fit_model(springs(), AutoConfig(updates=200)).content_hash
+    assert validated.content_hash == fit_model(springs(), AutoDynamicsConfig(updates=200)).content_hash
 
 
 def test_a_paused_fit_ends_like_an_unbroken_one(tmp_path):

@@ -81,11 +81,11 @@ def test_units_offsets_and_constant_columns_do_not_matter():
 def test_learns_termination_and_the_mean_of_a_rare_reward():
     observations, actions, following, ends = episodes_of(spring, 400)
     rewards = np.random.default_rng(0).random(len(actions)) < 0.01
-    model = fit_model(dataset_of(observations, actions, following, ends, rewards, terminals=following[:, 0] > 1.1))
+    model = fit_model(dataset_of(observations, actions, following, ends, rewards, terminals=following.sum(1) > 1.4))
     assert min(model.trust.termination_recall, model.trust.termination_precision) > 0.9
     prediction = model.predict(observations, actions)
     assert prediction.reward.mean() == pytest.approx(rewards.mean(), rel=0.25)
-    assert prediction.termination.mean() == pytest.approx((following[:, 0] > 1.1).mean(), rel=0.1)
+    assert prediction.termination.mean() == pytest.approx((following.sum(1) > 1.4).mean(), rel=0.1)
 
 
 def test_discrete_actions_have_no_order():
