@@ -76,14 +76,18 @@ class Core(nn.Module):
         raise NotImplementedError
 
     def advance(
-        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor
+        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor, limits: tuple[Tensor, Tensor]
     ) -> tuple[Tensor, Tensor, Tensor | None]:
-        """The next state columns, memory and any standardised reward. `now` is raw, like the first result."""
+        """The next state columns, memory and any standardised reward. `now` and `limits` are raw, like the first."""
         raise NotImplementedError
 
     def misread(self, memory: Tensor, sensor: Tensor) -> Tensor:
         """The memory, once this noise is added to the reading."""
         return memory
+
+    def in_use(self) -> Tensor:
+        """Which of the state columns and the memory each member's noise-free run depends on, as [members, ·]."""
+        return self.means.new_ones(self.spec.members, self.state_size + self.memory_size)
 
     def keep(self, members: Sequence[int]) -> None:
         raise NotImplementedError

@@ -24,6 +24,7 @@ class DownsampledModel(nn.Module):
     Tensors are [members, rows, size]. A `point` is the state columns followed by the model's memory.
     """
 
+    in_use: Tensor  # the rest of a point only repeats this, and would give the linear map modes that never settle
     linear: Tensor
     residual_std: Tensor
 
@@ -35,6 +36,7 @@ class DownsampledModel(nn.Module):
         inputs = size + len(model.network.context) + model.spaces.action_size
         self.scale = Standardiser(inputs)
         self.net = MLP(MLPSpec((inputs, 48, 48, size), (model.members,), "silu"))
+        self.register_buffer("in_use", model.network.in_use()[:, None])
         self.register_buffer("linear", torch.zeros(model.members, inputs + 1, size))
         self.register_buffer("residual_std", torch.zeros(size))
         self.to(model.device)
@@ -60,8 +62,8 @@ class DownsampledModel(nn.Module):
                 return self.point(following), reward
         else:
             reward = model.exact_reward(observation, action)
-        inputs = self.scale(self._inputs(point, observation, action))
-        linear = torch.baddbmm(point + self.linear[:, -1:], inputs, self.linear[:, :-1])
+        inputs = self._standard(self._inputs(point, observation, action))
+        linear = torch.baddbmm(self.in_use * point + self.linear[:, -1:], inputs, self.linear[:, :-1])
         return torch.addcmul(linear, self.net(inputs), self.residual_std), reward
 
     @torch.no_grad()
@@ -73,6 +75,12 @@ class DownsampledModel(nn.Module):
         both = std * torch.stack(model.uncertainty.draw(*inputs, copies=copies))
         process, sensor = nn.functional.pad(both, (0, model.memory_size))
         return process * self.period**0.5, sensor
+
+    def _used(self, inputs: Tensor) -> Tensor:
+        return nn.functional.pad(self.in_use, (0, inputs.shape[-1] - self.in_use.shape[-1]), value=1.0)
+
+    def _standard(self, inputs: Tensor) -> Tensor:
+        return self.scale(inputs) * self._used(inputs)
 
     def _inputs(self, point: Tensor, observation: Tensor, action: Tensor) -> Tensor:
         return torch.cat([point, observation.index_select(-1, self.model.network.context), action], -1)
@@ -90,7 +98,8 @@ class DownsampledModel(nn.Module):
         )
         # The first step clears the sensor noise from the start.
         state, action = model.step(start, level.clamp(bounds.low, bounds.high)).state, level
-        inputs, changes = [], []
+        inputs, changes, is_free = [], [], []
+        wanted = self.in_use.index_fill(-1, torch.arange(self.states, device=model.device), 1)
         for _ in range(_PERIODS):
             fresh = level + 1.5 * boldness * bounds.radius * torch.randn_like(level)
             action = torch.where(torch.rand_like(level) < 0.1 + haste.square(), fresh, action).clamp(
@@ -100,11 +109,16 @@ class DownsampledModel(nn.Module):
             inputs.append(self._inputs(point, state.observation, action.expand(model.members, -1, -1)))
             for _ in range(self.period):
                 state = model.step(state, action).state
-            changes.append(self.point(state) - point)
-        return torch.cat(inputs, 1), torch.cat(changes, 1)
+            changes.append(self.point(state) * wanted - point * self.in_use)
+            is_free.append(~model.at_limit(state.observation[..., model.network.states]).any(0))
+        # The limit on predictions is no part of the plant.
+        kept = free if (free := torch.cat(is_free)).sum() >= _RUNS else slice(None)
+        return torch.cat(inputs, 1)[:, kept], torch.cat(changes, 1)[:, kept]
 
     def _fit(self, inputs: Tensor, changes: Tensor) -> None:
-        inputs = self.scale.fit(inputs.flatten(0, 1).cpu().numpy())(inputs)
+        used = self._used(inputs)
+        self.scale.fit(((inputs * used).sum(0) / used.sum(0).clamp(min=1)).cpu().numpy())
+        inputs = self._standard(inputs)
         linear = Ridge(inputs, changes, _RIDGE)
         self.linear.copy_(torch.cat([linear.weight, linear.bias], 1))
         residuals = changes - linear(inputs)

@@ -180,7 +180,7 @@ class Model(nn.Module):
         current, std = observation, scales.observation.std
         if len(self.replayed):
             current, std = observation[..., network.states], std[network.states]
-        following, memory, reward = network.advance(current, std, latent, drive, memory)
+        following, memory, reward = network.advance(current, std, latent, drive, memory, (self.low, self.high))
         if noise:
             process, sensor = self.uncertainty.draw(latent, drive, generator, copies)
             following = following + process * std

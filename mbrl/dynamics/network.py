@@ -107,7 +107,7 @@ class Network(Core):
         return latent, self.drive(seen, acted, earlier)
 
     def advance(
-        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor
+        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor, limits: tuple[Tensor, Tensor]
     ) -> tuple[Tensor, Tensor, Tensor | None]:
         change, reward = self(latent, drive)
         if self.memory_size:

@@ -14,6 +14,7 @@ from mbrl.dynamics.spec import ModelSpec
 if TYPE_CHECKING:
     from mbrl.identification.matrices import Matrices
 
+_LOST, _SHORT_WINDOW = 0.5, 16  # deviations of a reading, and rows
 _ROUNDING = 2.0**-21  # of a float32 reading, with some room
 
 
@@ -74,6 +75,16 @@ class StateSpace(Core):
         return change, output
 
     def first_memory(self, seen: Tensor, actions: Tensor) -> Tensor:
+        memory, error = self._filtered(seen, actions)
+        # A nonlinear filter can lose its way if the window opens on a rare transient, which a shorter one leaves out.
+        if (lost := error.abs().amax((0, 2)) > _LOST).any():
+            later = actions[lost]
+            later[:, : -max(self.spec.lags) - _SHORT_WINDOW] = torch.nan
+            memory[lost] = self._filtered(seen[lost], later)[0]
+        return memory
+
+    def _filtered(self, seen: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The memory at the window's last row, and each member's error there."""
         history, known = self.spec.history, ~actions[..., 0].isnan()
         # The first known action stands for those before it.
         times = torch.arange(history, device=seen.device).maximum(history - known.sum(1, keepdim=True).clamp(min=1))
@@ -91,8 +102,8 @@ class StateSpace(Core):
             if row < len(rows) - 1:
                 change, output = self._apply_members(moved, taps[:, row])
                 moved = self._moved(moved, change, readings[:, row] - output)
-            hidden = torch.where(known[:, row, None], moved, hidden)
-        return torch.cat([hidden.transpose(0, 1).flatten(1), taps[:, -1, -1 - len(self.shift) : -1]], -1)
+            hidden = torch.where(known[:, row, None], moved.clamp(-LATENT_LIMIT, LATENT_LIMIT), hidden)
+        return torch.cat([hidden.transpose(0, 1).flatten(1), taps[:, -1, -1 - len(self.shift) : -1]], -1), error
 
     def _moved(self, hidden: Tensor, change: Tensor, error: Tensor) -> Tensor:
         return torch.baddbmm(hidden + change, error, self.gain).clamp(-LATENT_LIMIT, LATENT_LIMIT)
@@ -101,20 +112,25 @@ class StateSpace(Core):
         return seen if seen.shape[-1] == self.state_size else seen[..., self.states], self.drive(seen, acted, [])
 
     def advance(
-        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor
+        self, now: Tensor, std: Tensor, latent: Tensor, drive: Tensor, memory: Tensor, limits: tuple[Tensor, Tensor]
     ) -> tuple[Tensor, Tensor, None]:
         members, tracks, order = len(self.gain), memory.shape[:-1], self.spec.hidden_states
         hidden, earlier = memory.flatten(0, 1).split_with_sizes([members * order, len(self.shift)], -1)
-        hidden, latent = hidden.unflatten(-1, (members, order)).transpose(0, 1), latent.flatten(0, 1)
+        hidden = hidden.unflatten(-1, (members, order)).transpose(0, 1)
         taps = functional.pad(torch.cat([drive.flatten(0, 1), earlier], -1), (0, 1), value=1.0)
         change, output = self._apply_members(hidden, taps)
-        error = latent - output
-        # Rounding is no news, though a precise plant's filter would make much of it.
-        error = error * (error.abs() * std > _ROUNDING * (now.abs().flatten(0, 1) + std))
+        # A reading that is held at a limit, or only rounded, is no news. A precise plant's filter would make much of it.
+        mean, now = self.scales.observation.mean[self.states], now.flatten(0, 1)
+        error = now - torch.addcmul(mean, output, std).clamp(*limits)
+        error = error * (error.abs() > _ROUNDING * (now.abs() + std)) * self.state_scale
         hidden = self._moved(hidden, change, error)
         own = self._apply_members(hidden, taps)[1].unflatten(1, tracks).diagonal().permute(2, 0, 1)
         memory = torch.cat([hidden.transpose(0, 1).flatten(1), taps[:, self.shift]], -1).unflatten(0, tracks)
-        return torch.addcmul(self.scales.observation.mean[self.states], own, std), memory, None
+        return torch.addcmul(mean, own, std), memory, None
+
+    def in_use(self) -> Tensor:
+        own = torch.eye(len(self.gain), device=self.gain.device).repeat_interleave(self.spec.hidden_states, 1)
+        return functional.pad(functional.pad(own, (self.state_size, 0)), (0, len(self.shift)), value=1.0)
 
     def keep(self, members: Sequence[int]) -> None:
         for name in ("into", "kinds", "outof", "gain", "window_gains"):

@@ -127,7 +127,10 @@ def _judge(trust: Trust, dataset: Dataset, is_identified: bool) -> tuple[Verdict
         )
     # Chaos or noise ends any open-loop run, but neither makes held-out rows harder than fitted ones.
     falls_short = trust.horizon < trust.horizons[-1]
-    if falls_short and trust.one_step_nmse > max(_ACCURATE, _OVERFIT * trust.training_nmse):
+    is_at_floor = trust.one_step_nmse <= _AS_GOOD * (trust.linear_nmse or 0)
+    # An identified model has few weights, and errs more on held-out rows only where those are quieter.
+    may_overfit = falls_short and not (is_identified and is_at_floor)
+    if may_overfit and trust.one_step_nmse > max(_ACCURATE, _OVERFIT * trust.training_nmse):
         return "too little data", (
             f"One-step error is {trust.one_step_nmse:.2g} on held-out rows but {trust.training_nmse:.2g} on fitted "
             "ones, so the model does not carry over to new situations. Log more."
@@ -136,7 +139,6 @@ def _judge(trust: Trust, dataset: Dataset, is_identified: bool) -> tuple[Verdict
     # the model near the log, and the model must be down at the noise that least squares leaves.
     shortest = min(_SHORTEST_HORIZON, trust.horizons[-1])
     is_held = (trust.feedback_horizon or 0) >= max(shortest, trust.horizon + 1)
-    is_at_floor = trust.one_step_nmse <= _AS_GOOD * (trust.linear_nmse or 0)
     if is_held and is_at_floor:
         return "usable", (
             f"Under the log's own feedback it beats its baselines for {trust.feedback_horizon} of the "

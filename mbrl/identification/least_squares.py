@@ -19,6 +19,7 @@ _NEGLIGIBLE = 0.2  # in χ²
 _PRECISIONS, _VAGUE = {"into": 0.1, "unit": 0.002}, 1e-4  # of the priors on weights, by where they lead
 _CORRELATED_SHARE = 0.1  # of the rows: the longest lag at which a correlation can be measured
 _FEWEST_ROWS = 8
+_TRACED = 0.1  # of the rounding's variance
 _NUDGE = 1e-6
 
 
@@ -80,8 +81,13 @@ class Fit:
         return max(len(errors) / max(1.0, float(span)), _FEWEST_ROWS)
 
     def cost(self, rows: float, price: float | None = None) -> float:
-        """An information criterion, with the price of one weight. The Bayesian one by default."""
-        return rows * self.misfit + self.system.size * (price or math.log(rows))
+        """An information criterion, with the price of one weight. The Bayesian one by default.
+
+        A unit must also gain more than it could by tracing one of a coarse sensor's steps.
+        """
+        rounded = self.records.rounding[self.system.outputs] / _variances(self.errors, self.records.fitted)
+        tracing = _TRACED * float(rounded.clip(max=1).max()) * len(self.system.kinds)
+        return rows * (self.misfit + tracing) + self.system.size * (price or math.log(rows))
 
     def _linearised(self, values: Array, errors: Array) -> Linearised:
         program, records, outputs = self.program, self.records, errors.shape[1]

@@ -59,6 +59,12 @@ class Records:
         correlations = [12 * moves.T @ self.delayed(surprises, age) / len(moves) for age in range(_REACTION)]
         return bool(np.abs(correlations).max() > _CHANCE / np.sqrt(len(moves)))
 
+    @functools.cached_property
+    def rounding(self) -> Array:
+        """The variance that a sensor's resolution adds to each output."""
+        gaps = [np.diff(np.unique(column)) for column in self.outputs.T]
+        return np.array([np.median(gap) ** 2 / 12 if len(gap) else 0 for gap in gaps])
+
     def _unforeseen(self, values: Array, signals: Array) -> Array:
         lags = int(np.clip(self.fitted.sum() // (_ROWS_PER_LAG * signals.shape[1]), 1, _LONG_LAGS))
         past = np.column_stack([*(self.delayed(signals, 1 + age) for age in range(lags)), np.ones(len(signals))])
