@@ -119,7 +119,7 @@ class StateSpace(Core):
         hidden = hidden.unflatten(-1, (members, order)).transpose(0, 1)
         taps = functional.pad(torch.cat([drive.flatten(0, 1), earlier], -1), (0, 1), value=1.0)
         change, output = self._apply_members(hidden, taps)
-        # A reading that is held at a limit, or only rounded, is no news. A precise plant's filter would make much of it.
+        # A reading that is held at a limit, or only rounded, is no news. A precise filter would make much of it.
         mean, now = self.scales.observation.mean[self.states], now.flatten(0, 1)
         error = now - torch.addcmul(mean, output, std).clamp(*limits)
         error = error * (error.abs() > _ROUNDING * (now.abs() + std)) * self.state_scale

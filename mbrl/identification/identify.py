@@ -15,11 +15,11 @@ from mbrl.identification.dead_times import with_doubted_dead_times
 from mbrl.identification.least_squares import Fit, better
 from mbrl.identification.records import Records
 from mbrl.identification.recurrence import Array
-from mbrl.identification.search import Search
+from mbrl.identification.search import Search, withstands
 from mbrl.identification.simulators import Backtest, as_predictors, free_run_error, grown_simulators
 from mbrl.identification.system import System
 
-_SEARCH_ROWS, _FINAL_VALUES, _RUNS = 14_000, 100_000, 32
+_SEARCH_ROWS, _FINAL_VALUES, _RUNS = 14_000, 40_000, 32
 # Of a free run's squared error, over the outputs' variance.
 _EXPLAINS_MOST, _EXPLAINS_ALL = 0.25, 1e-3
 _FAR_BETTER = 0.5  # a simulator's squared error over a predictor's
@@ -28,7 +28,7 @@ _PLAUSIBLE_PRICE, _TEMPERATURE = 4.0, 4.0
 _STRUCTURES, _LEAST_WEIGHT = 6, 0.03
 _DRAW_WORK, _MOST_DRAWS, _DRAW_ITERATIONS = 3e7, 41, 4  # the work is draws · rows · values
 _WIDENING = 1.5  # a structure that was chosen on the same rows makes them look more telling than they are
-_FINAL_ITERATIONS = 12
+_FINAL_ITERATIONS = 8
 _JOININGS = 3
 _LOCAL_ROWS = 100  # over which the noise is of one size
 
@@ -83,7 +83,7 @@ class Identification:
             spans = [dataclasses.replace(records, span=fit.records.span) for fit in self._plausible]
             fits = search.improved(map(Fit, map(_restarted, self._plausible, spans), spans), _FINAL_ITERATIONS)
             refitted = zip(fits, self._plausible.values(), strict=True)
-            if kept := {fit: weight for fit, weight in refitted if math.isfinite(fit.misfit)}:
+            if kept := {fit: weight for fit, weight in refitted if _is_sound(fit)}:
                 self._plausible = self._backtested([*kept, *self._plausible]) if self.best.system.simulates else kept
 
     @property
@@ -100,7 +100,8 @@ class Identification:
             drawn = []
             for at, fit in enumerate(self._plausible):
                 chances = (Fit(fit.system, fit.records, chance) for chance in self._chances(fit, (picks == at).sum()))
-                systems = [refit.system for refit in search.improved(chances, _DRAW_ITERATIONS)]
+                refits = search.improved(chances, _DRAW_ITERATIONS)
+                systems = [(refit if _is_sound(refit) else fit).system for refit in refits]
                 drawn.append(iter(as_predictors(fit, systems if at else [fit.system, *systems])))
         fits = [next(drawn[at]) for at in (0, *np.repeat(picks, 2))][:count]
         return [fit if math.isfinite(fit.misfit) else fits[0] for fit in fits]
@@ -128,6 +129,10 @@ def _grown_predictors(search: Search, families: Sequence[Sequence[Fit]], linear:
     joined, (apart, coupled) = [blocks.joined(systems, search.records) for systems in parts], linear
     rivals = search.grown(coupled) if better(apart, coupled) is coupled or coupled.misfit < apart.misfit else [coupled]
     return _ranked([*joined, *search.grown(better(*joined), deepens=False), *rivals])
+
+
+def _is_sound(fit: Fit) -> bool:
+    return math.isfinite(fit.misfit) and (not fit.system.simulates or withstands(fit))
 
 
 def _ranked(predictors: Sequence[Fit]) -> dict[Fit, float]:

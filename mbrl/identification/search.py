@@ -1,5 +1,6 @@
 """Grows models from first order, one state or unit at a time, for as long as the log pays for it."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable
 
@@ -18,9 +19,16 @@ Map = Callable[..., Iterable[Fit]]
 _CLEAR_GAIN = 0.03  # a state that gains less waits until the curves have had their turn
 _RIVALS = 0.03  # how far a model may trail the best, and still be pursued
 _PREDICTION_TOLERANCE, _SIMULATION_TOLERANCE = 1e-4, 1e-3
+_STRESS = 1.5
 _MOST_STEPS, _MOST_FAILURES = 14, 2
 _TRIAL_ROWS = 30_000  # iterations · rows
 _TRIAL, _POLISH = 4, 30  # iterations
+
+
+def withstands(fit: Fit) -> bool:
+    """Whether it stays finite under larger inputs. A spare mode can hide in a log, and blow up just beyond it."""
+    harder = dataclasses.replace(fit.records, inputs=_STRESS * fit.records.inputs)
+    return math.isfinite(Fit(fit.system, harder).misfit)
 
 
 class Search:
@@ -76,9 +84,11 @@ class Search:
             deeper = blocks.deeper(fit.system, fit.records, lengthens=simulates and is_stuck) if deepens else ()
             if not (options := self._finalists(fit, [*curvier(fit, self._random), *deeper])):
                 break
+            options = [option for option in options if not simulates or withstands(option)] or options
             fit = with_dead_times(options[0])
             seen += [fit, *options[1:]]
             gains = not simulates or fit.misfit_on(scored) < paid[-1].misfit_on(scored) - _CLEAR_GAIN
+            gains = gains and (not simulates or withstands(fit))
             paid, failures = ([*paid, fit], 0) if gains and better(paid[-1], fit) is fit else (paid, failures + 1)
             if failures == _MOST_FAILURES + simulates:
                 break
