@@ -7,7 +7,7 @@ from gymnasium.utils.env_checker import check_env
 from scipy.signal import lfilter
 
 import mbrl
-from dynamics.systems import controlled, lag, log_of, steps_of
+from dynamics.systems import controlled, dataset_of, lag, log_of, steps_of
 from helpers import shared
 from mbrl.dynamics.refit import Refitter
 from mbrl.dynamics.replaying import replay
@@ -171,3 +171,16 @@ def test_a_real_heater():
     model = mbrl.fit_dynamics(mbrl.import_dataset(shared("plant-logs/tclab_599.txt"), time="Time (sec)", **columns))
     assert model.trust.usable
     assert model.metrics["free_run_rmse"]["Temperature 1 (degC)"] < 0.5
+
+
+def test_batches_with_constant_columns_and_odd_units():
+    inputs, random = steps_of(900, 8, 0).reshape(10, 90), np.random.default_rng(0)
+    levels = np.array([lag(run, 0.8, delay=2) for run in inputs]) + 0.03 * random.normal(size=inputs.shape)
+    seen = np.stack([1e5 + 1e3 * levels, 7 + 0 * levels, 0 * levels], -1)
+    actions = np.stack([1e-3 * inputs, 0 * inputs], -1)[:, :-1].reshape(-1, 2)
+    now, after, ends = seen[:, :-1].reshape(-1, 3), seen[:, 1:].reshape(-1, 3), np.arange(10 * 89) % 89 == 88
+    dataset = dataset_of(now, actions, after, ends, observation_roles=("state", "state", "context"))
+    model = mbrl.fit_dynamics(dataset, members=1, updates=100)
+    assert (model.spec.family, model.trust.verdict) == ("statespace", "usable")
+    assert middle(model)["paths"][0]["gain"]["value"] == pytest.approx(1e6, rel=0.05)
+    assert model.predict(now[5], actions[5]).next_observation[1] == 7
