@@ -25,6 +25,7 @@ class DownsampledModel(nn.Module):
     """
 
     in_use: Tensor  # the rest of a point only repeats this, and would give the linear map modes that never settle
+    used_inputs: Tensor
     linear: Tensor
     residual_std: Tensor
 
@@ -37,6 +38,7 @@ class DownsampledModel(nn.Module):
         self.scale = Standardiser(inputs)
         self.net = MLP(MLPSpec((inputs, 48, 48, size), (model.members,), "silu"))
         self.register_buffer("in_use", model.network.in_use()[:, None])
+        self.register_buffer("used_inputs", nn.functional.pad(self.in_use, (0, inputs - size), value=1.0))
         self.register_buffer("linear", torch.zeros(model.members, inputs + 1, size))
         self.register_buffer("residual_std", torch.zeros(size))
         self.to(model.device)
@@ -76,11 +78,8 @@ class DownsampledModel(nn.Module):
         process, sensor = nn.functional.pad(both, (0, model.memory_size))
         return process * self.period**0.5, sensor
 
-    def _used(self, inputs: Tensor) -> Tensor:
-        return nn.functional.pad(self.in_use, (0, inputs.shape[-1] - self.in_use.shape[-1]), value=1.0)
-
     def _standard(self, inputs: Tensor) -> Tensor:
-        return self.scale(inputs) * self._used(inputs)
+        return self.scale(inputs) * self.used_inputs
 
     def _inputs(self, point: Tensor, observation: Tensor, action: Tensor) -> Tensor:
         return torch.cat([point, observation.index_select(-1, self.model.network.context), action], -1)
@@ -116,7 +115,7 @@ class DownsampledModel(nn.Module):
         return torch.cat(inputs, 1)[:, kept], torch.cat(changes, 1)[:, kept]
 
     def _fit(self, inputs: Tensor, changes: Tensor) -> None:
-        used = self._used(inputs)
+        used = self.used_inputs
         self.scale.fit(((inputs * used).sum(0) / used.sum(0).clamp(min=1)).cpu().numpy())
         inputs = self._standard(inputs)
         linear = Ridge(inputs, changes, _RIDGE)

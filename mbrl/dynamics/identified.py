@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from mbrl.identification.least_squares import Fit
     from mbrl.identification.records import Records
 
-MOST_STATES, MOST_INPUTS = 4, 10
+_MOST_STATES, _MOST_INPUTS = 4, 10
 _FEWEST_ROWS, _SHORTEST_RUN = 100, 30
 _LONGEST_DELAY, _DELAYS_PER_RUN = 100, 8
 _BACKTEST_RUNS, _BACKTEST_STEPS = 32, 1500
@@ -32,8 +32,8 @@ _BACKTEST_RUNS, _BACKTEST_STEPS = 32, 1500
 def suits_identification(dataset: Dataset) -> bool:
     spaces, runs = dataset.spaces, room(dataset, dataset.has_next)
     is_small = (
-        len(spaces.columns("state")) <= MOST_STATES
-        and len(spaces.columns("context")) + spaces.action_size <= MOST_INPUTS
+        len(spaces.columns("state")) <= _MOST_STATES
+        and len(spaces.columns("context")) + spaces.action_size <= _MOST_INPUTS
     )
     is_long = dataset.has_next.sum() >= _FEWEST_ROWS and runs.max() >= _SHORTEST_RUN
     return bool(is_small and is_long and not spaces.discrete_actions)

@@ -66,21 +66,16 @@ def assess(model: Model, dataset: Dataset, held: Mask, evidence: Evidence) -> Tr
     error, baseline = (curve.tolist() for curve in open_loop_errors(model, run))
     horizons = sorted({min(horizon, len(error)) for horizon in HORIZONS})
     nmse, baseline_nmse = one_step_errors(model, step)
-    horizon, feedback_horizon = _horizon(model, run), None
-    if (
-        horizon < (len(error) if model.is_plant else min(len(error), _SHORTEST_HORIZON))
-        and not dataset.spaces.discrete_actions
-    ):
-        feedback = LoggedFeedback(model.network, dataset, ~held)
-        feedback_horizon = _horizon(
-            model, replay(model, dataset, run.rows[0], run.known.sum(0).numpy(), feedback=feedback)
-        )
+    horizon, feedback_horizon, linear_nmse = _horizon(model, run), None, None
+    wanted = len(error) if model.is_plant else min(len(error), _SHORTEST_HORIZON)
+    if horizon < wanted and not dataset.spaces.discrete_actions:
+        feedback, lengths = LoggedFeedback(model.network, dataset, ~held), run.known.sum(0).numpy()
+        feedback_horizon = _horizon(model, replay(model, dataset, run.rows[0], lengths, feedback=feedback))
+        linear_nmse = one_step_errors(model, LinearModel(model.network, dataset, ~held).replay(dataset, step))[0]
     trust = Trust(
         horizon=horizon,
         feedback_horizon=feedback_horizon,
-        linear_nmse=None
-        if feedback_horizon is None
-        else one_step_errors(model, LinearModel(model.network, dataset, ~held).replay(dataset, step))[0],
+        linear_nmse=linear_nmse,
         noise_nmse=_noise_nmse(model, step),
         one_step_nmse=nmse,
         one_step_baseline=baseline_nmse,

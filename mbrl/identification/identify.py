@@ -132,7 +132,7 @@ def _grown_predictors(search: Search, families: Sequence[Sequence[Fit]], linear:
 
 
 def _is_sound(fit: Fit) -> bool:
-    return math.isfinite(fit.misfit) and (not fit.system.simulates or withstands(fit))
+    return math.isfinite(fit.misfit) and withstands(fit)
 
 
 def _ranked(predictors: Sequence[Fit]) -> dict[Fit, float]:

@@ -26,7 +26,9 @@ _TRIAL, _POLISH = 4, 30  # iterations
 
 
 def withstands(fit: Fit) -> bool:
-    """Whether it stays finite under larger inputs. A spare mode can hide in a log, and blow up just beyond it."""
+    """False for a simulator that larger inputs blow up. A spare mode can hide in a log, and wake just beyond it."""
+    if not fit.system.simulates:
+        return True
     harder = dataclasses.replace(fit.records, inputs=_STRESS * fit.records.inputs)
     return math.isfinite(Fit(fit.system, harder).misfit)
 
@@ -84,12 +86,12 @@ class Search:
             deeper = blocks.deeper(fit.system, fit.records, lengthens=simulates and is_stuck) if deepens else ()
             if not (options := self._finalists(fit, [*curvier(fit, self._random), *deeper])):
                 break
-            options = [option for option in options if not simulates or withstands(option)] or options
+            options = [option for option in options if withstands(option)] or options
             fit = with_dead_times(options[0])
             seen += [fit, *options[1:]]
             gains = not simulates or fit.misfit_on(scored) < paid[-1].misfit_on(scored) - _CLEAR_GAIN
-            gains = gains and (not simulates or withstands(fit))
-            paid, failures = ([*paid, fit], 0) if gains and better(paid[-1], fit) is fit else (paid, failures + 1)
+            pays = gains and better(paid[-1], fit) is fit and withstands(fit)
+            paid, failures = ([*paid, fit], 0) if pays else (paid, failures + 1)
             if failures == _MOST_FAILURES + simulates:
                 break
         return paid if simulates else seen
